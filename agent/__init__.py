@@ -1,0 +1,1 @@
+"""One agent process: its protocol logic, its socket, its learners and their tables."""

@@ -1,0 +1,1 @@
+"""What every side shares, and what users import."""
