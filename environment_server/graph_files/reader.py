@@ -1,0 +1,119 @@
+"""Picks a parser by the file's extension and turns its result into a graph of agents."""
+
+from __future__ import annotations
+
+import io
+import unicodedata
+from collections.abc import Callable, Hashable, Mapping
+from pathlib import Path
+
+import networkx as nx
+
+from environment_server.graph_files.dot import parse_dot
+from environment_server.graph_files.gml import parse_gml
+from environment_server.graph_files.graphml import parse_graphml
+from environment_server.graph_files.network import Network, check_node_count
+from environment_server.graph_files.node_link import parse_node_link
+from environment_server.graph_files.pajek import parse_pajek
+from environment_server.graph_files.rows import parse_csv, parse_edge_list
+from nearsight.errors import BadInput
+
+MAX_FILE_BYTES = 8 * 2**20
+
+PARSERS: dict[str, Callable[[str], Network]] = {
+    ".graphml": parse_graphml,
+    ".xml": parse_graphml,
+    ".gml": parse_gml,
+    ".json": parse_node_link,
+    ".dot": parse_dot,
+    ".gv": parse_dot,
+    ".net": parse_pajek,
+    ".pajek": parse_pajek,
+    ".txt": parse_edge_list,
+    ".edges": parse_edge_list,
+    ".edgelist": parse_edge_list,
+    ".el": parse_edge_list,
+    ".csv": parse_csv,
+    ".tsv": parse_csv,
+}
+
+
+def read_graph(path: Path, directed: bool | None = None) -> nx.DiGraph[str]:
+    """Return who influences whom, with the agents' names as nodes, in file order.
+
+    `directed` is the user's `world.directed` setting; None follows the file. An undirected
+    link gives both arcs. Parallel links count once and self-loops not at all.
+    Raises BadInput, naming the file and the cause.
+    """
+    try:
+        return _graph_of_agents(_parse(path), directed)
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from error
+
+
+def _parse(path: Path) -> Network:
+    parser = PARSERS.get(path.suffix.lower())
+    if parser is None:
+        raise BadInput(f"a graph file's name must end in one of {', '.join(PARSERS)}")
+    text = _read_text(path)
+    if not text.strip():
+        raise BadInput("the file is empty")
+    return parser(text)
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise BadInput(f"the file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
+        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+    except OSError as error:
+        raise BadInput(f"the file cannot be read: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"line {line} is not UTF-8 text; save the file as UTF-8") from error
+    if "\0" in text:
+        raise BadInput("the file holds zero bytes, so it is not text; save it as UTF-8")
+    return text
+
+
+def _graph_of_agents(network: Network, directed: bool | None) -> nx.DiGraph[str]:
+    if not network.labels:
+        raise BadInput("the graph has no nodes")
+    check_node_count(len(network.labels))
+    if directed and network.directed is False:
+        # The order of an undirected link's ends is an accident of whatever wrote the file.
+        raise BadInput("the file's links have no direction, but world.directed is true")
+    one_way = network.directed if directed is None else directed
+
+    names = _unique_names(network.labels)
+    arcs = [(names[source], names[target]) for source, target in network.links if source != target]
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    graph.add_nodes_from(names.values())
+    graph.add_edges_from(arcs)
+    if not one_way:
+        graph.add_edges_from((target, source) for source, target in arcs)
+    return graph
+
+
+def _unique_names(labels: Mapping[Hashable, str]) -> dict[Hashable, str]:
+    """Repeats become "name (2)", "name (3)" and so on, skipping names that the file uses."""
+    wanted = {node: _tidy(label) or _tidy(str(node)) or "unnamed" for node, label in labels.items()}
+    in_file = set(wanted.values())
+    last_number: dict[str, int] = {}
+    names = {}
+    for node, name in wanted.items():
+        number = last_number.get(name, 0) + 1
+        while number > 1 and f"{name} ({number})" in in_file:
+            number += 1
+        last_number[name] = number
+        names[node] = name if number == 1 else f"{name} ({number})"
+    return names
+
+
+def _tidy(name: str) -> str:
+    # Escapes in JSON and GML can spell half a surrogate pair, which could not be written out.
+    if any(unicodedata.category(character) == "Cs" for character in name):
+        raise BadInput(f"the name {name!r} is not valid Unicode")
+    return unicodedata.normalize("NFC", " ".join(name.split()))

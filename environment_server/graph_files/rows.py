@@ -1,0 +1,70 @@
+"""Splits edge lists and CSV files into rows of cells.
+
+networkx's read_edgelist is not used: it makes nodes of the first two words of any text.
+"""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import islice
+
+from environment_server.graph_files.link_table import Row, network_from_rows
+from environment_server.graph_files.network import Network
+from nearsight.errors import BadInput
+
+DELIMITERS = "\t;,"  # a tie goes to the one that is least likely to be part of a name
+SAMPLE_ROWS = 100
+WORD = re.compile(r'"([^"]*)"|(\S+)')
+# A comment, or the dictionary of attributes that networkx writes after each link.
+IGNORED = re.compile(r"^\s*[#%].*|\s#(?:\s.*)?$|\s\{(?:'.*)?\}\s*$")
+
+
+def parse_edge_list(text: str) -> Network:
+    if text.startswith("%%MatrixMarket"):
+        raise BadInput("Matrix Market files are not supported")
+    lines = enumerate(text.split("\n"), start=1)
+    rows = (_row(number, _words(IGNORED.sub("", line))) for number, line in lines)
+    return network_from_rows([row for row in rows if row.cells], strict_names=True)
+
+
+def parse_csv(text: str) -> Network:
+    # csv.Sniffer is misled by title rows, and can settle on a letter.
+    delimiter = max(DELIMITERS, key=lambda delimiter: _rows_split(text, delimiter))
+    return network_from_rows(list(_csv_rows(text, delimiter, strict=True)), strict_names=False)
+
+
+def _words(line: str) -> list[str]:
+    # Between tabs a name may hold spaces, but a row of numbers splits at either.
+    if "\t" in line.strip() and any(character.isalpha() for character in line):
+        return [cell.strip(' "') for cell in line.split("\t")]
+    return [quoted or bare for quoted, bare in WORD.findall(line)]
+
+
+def _rows_split(text: str, delimiter: str) -> int:
+    sample = islice(_csv_rows(text, delimiter, strict=False), SAMPLE_ROWS)
+    return sum(len(row.cells) > 1 for row in sample)
+
+
+def _csv_rows(text: str, delimiter: str, strict: bool) -> Iterator[Row]:
+    reader = csv.reader(
+        io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict
+    )
+    first_line = 1
+    try:
+        for cells in reader:
+            row = _row(first_line, cells)
+            if row.cells:
+                yield row
+            first_line = reader.line_num + 1
+    except csv.Error as error:
+        raise BadInput(f"line {first_line}: not valid CSV ({error}); check the quotes") from error
+
+
+def _row(line: int, cells: list[str]) -> Row:
+    # A name is also the node's id here, so spellings that look alike must be one string.
+    cells = [unicodedata.normalize("NFC", " ".join(cell.split())) for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return Row(line, cells)
