@@ -17,7 +17,10 @@ MAX_DOT_NESTING = 4
 
 QUOTED = r'"(?:[^"\\]|\\[\s\S])*+"?'
 HTML = r"<(?:[^<>]|<[^<>]*>)*+>"
-STRING_OR_COMMENT = re.compile(rf"{QUOTED}|{HTML}|//.*|#.*|/\*[\s\S]*?(?:\*/|\Z)")
+COMMENT = r"//.*|#.*|/\*[\s\S]*?(?:\*/|\Z)"
+STRING_OR_COMMENT = re.compile(f"{QUOTED}|{HTML}|{COMMENT}")
+ID = rf"(?:{QUOTED}|{HTML}|[\w.]++)"
+LINK_END = re.compile(rf"(?:--|->)\s*({ID})(?::{ID})*|({ID})(?::{ID})*(?=\s*-[->])|{ID}|{COMMENT}")
 ID_BEFORE_PORT = re.compile(rf"{QUOTED}|{HTML}|[^:]*")
 
 
@@ -26,6 +29,9 @@ def parse_dot(text: str) -> Network:
         raise BadInput(f"DOT files are limited to {MAX_DOT_BYTES // 2**10} KiB; use GraphML")
     syntax = STRING_OR_COMMENT.sub(lambda match: " " + "\n" * match[0].count("\n"), text)
     check_nesting(syntax, ("{", "}"), MAX_DOT_NESTING)
+    # A count from below, to spare most oversized graphs the wait for pydot.
+    link_ends = {_unquoted(target or source) for target, source in LINK_END.findall(text)}
+    check_node_count(len(link_ends - {""}))
     graph = _only_graph(text)
     directed = graph["type"] == "digraph"
     wrong_link = "--" if directed else "->"

@@ -1,6 +1,8 @@
 """Decides which rows of a table are links, and refuses tables that are something else."""
 
 import re
+import unicodedata
+from decimal import Decimal
 from typing import NamedTuple
 
 from environment_server.graph_files.network import Network
@@ -19,9 +21,10 @@ HEADERS = [
 MAX_TITLE_ROWS = 10
 MAX_UNNAMED_COLUMNS = 4  # two ends, a weight and a time
 NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
+WHOLE = re.compile(r"\d+(?:\.0+)?|\d(?:\.\d+)?[eE]\+\d\d")  # as number columns are saved
 # Brackets, separators, arrows and "key:" are what other formats leave behind when split at spaces.
 PUNCTUATION = re.compile(r'[\[\]{}<>;="]|,(?! )|:$|^[-:|]+$')
-SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NAME\?|(?:REF|VALUE|NUM|NULL|DIV/0)!)")
+MISSING_VALUE = re.compile(r"#(?:N/A|NAME\?|(?:REF|VALUE|NUM|NULL|DIV/0)!)|N/A|n/a|NaN|nan|NULL")
 ADD_HEADER = "head the two columns of node names 'source' and 'target'"
 
 
@@ -35,16 +38,18 @@ class Row(NamedTuple):
 
 def network_from_rows(rows: list[Row], strict_names: bool) -> Network:
     """`strict_names` is for plain text, where punctuation betrays some other format."""
-    ends = _ends_below_header(rows)
-    if ends is None:
-        ends = _ends_without_header(rows)
+    below_header = _ends_below_header(rows)
+    ends = _ends_without_header(rows) if below_header is None else below_header
     for row in ends:
         if not all(row.cells):
             raise row.refusal("is not a link: it needs two node names")
-        if any(SPREADSHEET_ERROR.fullmatch(name) for name in row.cells):
-            raise row.refusal("has a spreadsheet error in place of a name")
+        if any(MISSING_VALUE.fullmatch(name) for name in row.cells):
+            raise row.refusal("has a missing value or a spreadsheet error in place of a name")
         if strict_names and any(PUNCTUATION.search(name) for name in row.cells):
             raise row.refusal("is not a link of an edge list; is the file's extension right?")
+    if below_header is None and len(ends) > 1 and _may_be_heading(ends[0], ends[1:]):
+        raise ends[0].refusal(f"could be a heading or a link; {ADD_HEADER}")
+    _check_spellings(ends)
     links = [(row.cells[0], row.cells[1]) for row in ends]
     return Network({name: "" for link in links for name in link}, links, directed=None)
 
@@ -89,10 +94,7 @@ def _ends_without_header(rows: list[Row]) -> list[Row]:
             raise row.refusal(f"does not have as many cells as line {first.line}; {ADD_HEADER}")
     if len(first.cells) > MAX_UNNAMED_COLUMNS or _is_matrix(rows):
         raise first.refusal(f"seems to start a matrix. If the rows are links, {ADD_HEADER}")
-    ends = [_pick(row, (0, 1)) for row in rows]
-    if len(ends) > 1 and _may_be_heading(ends[0], ends[1:]):
-        raise first.refusal(f"could be a heading or a link; {ADD_HEADER}")
-    return ends
+    return [_pick(row, (0, 1)) for row in rows]
 
 
 def _is_matrix(rows: list[Row]) -> bool:
@@ -110,6 +112,17 @@ def _may_be_heading(first: Row, others: list[Row]) -> bool:
         counts = [str(len(names)), str(len(others))]
         return first.cells == counts and not names.issuperset(counts)
     return names.isdisjoint(first.cells)
+
+
+def _check_spellings(ends: list[Row]) -> None:
+    """A table declares no nodes, so "Bern" and "BERN", or 1 and 1.0, would split one in two."""
+    spellings: dict[str | Decimal, str] = {}
+    last_rows = {name: row for row in ends for name in row.cells}
+    for name, row in last_rows.items():
+        folded = unicodedata.normalize("NFKC", name).casefold()
+        other = spellings.setdefault(Decimal(name) if WHOLE.fullmatch(name) else folded, name)
+        if other != name:
+            raise row.refusal(f"has {name!r}, spelled {other!r} elsewhere; use one, or rename one")
 
 
 def _pick(row: Row, columns: tuple[int, int]) -> Row:

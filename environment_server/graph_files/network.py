@@ -45,7 +45,7 @@ def _label(attributes: Mapping[str, object]) -> str:
 
 def check_node_count(count: int) -> None:
     if count > MAX_AGENTS:
-        raise BadInput(f"it has {count} nodes, and the limit is {MAX_AGENTS} agents")
+        raise BadInput(f"it has at least {count} nodes, and the limit is {MAX_AGENTS} agents")
 
 
 def check_nesting(syntax: str, brackets: tuple[str, str], limit: int = MAX_NESTING) -> None:

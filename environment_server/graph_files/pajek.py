@@ -47,6 +47,8 @@ def parse_pajek(text: str) -> Network:
                     links += [(target, source) for source, target in found]
         except (BadInput, ValueError) as error:
             raise BadInput(f"line {number}: {error}") from error
+    if section == "*matrix" and matrix_row < len(labels):
+        raise BadInput(f"the matrix ends before it has {len(labels)} rows")
     return Network(labels, links, directed)
 
 

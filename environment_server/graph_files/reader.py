@@ -113,7 +113,8 @@ def _unique_names(labels: Mapping[Hashable, str]) -> dict[Hashable, str]:
 
 
 def _tidy(name: str) -> str:
-    # Escapes in JSON and GML can spell half a surrogate pair, which could not be written out.
-    if any(unicodedata.category(character) == "Cs" for character in name):
-        raise BadInput(f"the name {name!r} is not valid Unicode")
-    return unicodedata.normalize("NFC", " ".join(name.split()))
+    name = unicodedata.normalize("NFC", " ".join(name.split()))
+    # Names are printed and saved, which control codes and half surrogate pairs would break.
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
+        raise BadInput(f"the name {name!r} has an unprintable character")
+    return name

@@ -55,7 +55,8 @@ def _csv_rows(text: str, delimiter: str, strict: bool) -> Iterator[Row]:
     try:
         for cells in reader:
             row = _row(first_line, cells)
-            if row.cells:
+            # The space sets a comment apart from cells such as "#1" and "#N/A".
+            if row.cells and not row.cells[0].startswith("# "):
                 yield row
             first_line = reader.line_num + 1
     except csv.Error as error:
