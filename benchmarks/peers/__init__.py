@@ -1,0 +1,1 @@
+"""The same learning task written with other tools, sharing no code with Nearsight."""
