@@ -11,3 +11,7 @@ class RunFailed(Exception):
 
 class ProtocolError(Exception):
     """The other side sent something that the protocol does not allow."""
+
+
+class Interrupted(BaseException):
+    """The user stopped a run. The command line exits with 130."""

@@ -2,7 +2,9 @@
 
 MAX_AGENTS = 4096
 MAX_ACTIONS = 256
+MAX_VARIABLES = 1024
 MAX_VALUES = 65_536  # of one state variable
-MAX_COPIES = 262_144
+MAX_COPIES = 2**20
 MAX_MESSAGE_BYTES = 64 * 2**20
+MAX_SIGHTINGS = 2**28  # agents × agents in sight × copies, on one tick
 MAX_EXPERIMENT_BYTES = 2**20

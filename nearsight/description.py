@@ -1,0 +1,75 @@
+"""The public description of a run: all that an agent is told besides its views."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from nearsight.limits import MAX_ACTIONS, MAX_AGENTS, MAX_VALUES
+
+EVERYONE = 65_535
+"""The distance at which all agents are in sight, linked or not."""
+
+Distance = Annotated[int, Field(ge=0, le=EVERYONE)]
+
+
+def distance_name(distance: int) -> int | str:
+    return "all" if distance == EVERYONE else distance
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A state variable that each agent has, with values from 0 to size - 1."""
+
+    name: str
+    size: Annotated[int, Field(ge=1, le=MAX_VALUES)]
+    labels: tuple[str, ...] = ()
+    wraps: bool = False
+    """Whether distances along it go round, as on a loop."""
+    relative: bool = False
+    """Whether views hold (the other's value - one's own) modulo size, not the value itself."""
+
+    @classmethod
+    def of(cls, name: str, *labels: str) -> "Variable":
+        """A variable with named values."""
+        return cls(name, len(labels), labels)
+
+
+def state_dtype(variables: tuple[Variable, ...]) -> np.dtype[Any]:
+    return np.min_scalar_type(max(variable.size for variable in variables) - 1)
+
+
+@dataclass(frozen=True)
+class Sight:
+    """How far an agent sees states, actions and rewards."""
+
+    states: Distance
+    actions: Distance
+    rewards: Distance
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What an agent learns on joining. It holds nothing of the world's settings, graph or seed."""
+
+    name: str
+    id: Annotated[int, Field(ge=0, lt=MAX_AGENTS)]
+    variables: Annotated[tuple[Variable, ...], Field(min_length=1)]
+    actions: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_ACTIONS)]
+    most_actions: Annotated[int, Field(ge=1, le=MAX_ACTIONS)]
+    """No agent has more actions than this."""
+    discount: Annotated[float, Field(ge=0, le=1)]
+    reward_range: tuple[float, float]
+    moving: bool
+    """Whether who is in sight can change from tick to tick."""
+    memory_limit: Annotated[int, Field(ge=0)]
+    """Bytes that this agent's tables may take."""
+    learner: str
+    settings: dict[str, Any]
+    seed: Annotated[int, Field(ge=0)]
+
+    @property
+    def relative(self) -> bool:
+        """Whether neighbours are told apart by where they are, not by who they are."""
+        return any(variable.relative for variable in self.variables)

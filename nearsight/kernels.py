@@ -1,0 +1,73 @@
+"""Compiled loops: a decorator that reads their types from annotations, and their random bits."""
+
+import itertools
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar, cast, get_args, get_type_hints
+
+import numba
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def reads(dtype: DTypeLike, axes: int) -> object:
+    """The type of a contiguous array that a kernel only reads."""
+    return numba.types.Array(numba.from_dtype(np.dtype(dtype)), axes, "C", readonly=True)
+
+
+def writes(dtype: DTypeLike, axes: int) -> object:
+    """The type of a contiguous array that a kernel changes."""
+    return numba.types.Array(numba.from_dtype(np.dtype(dtype)), axes, "C")
+
+
+def kernel(function: Function) -> Function:
+    """Compile on import, for the annotated types only, and cache the result on disk.
+
+    Compiling on import lets forked agents share one copy of the machine code.
+    """
+    scalars = {int: numba.int64, float: numba.float32, bool: numba.boolean}
+    choices = [
+        get_args(hint)[1:] or [scalars[hint]]
+        for name, hint in get_type_hints(function, include_extras=True).items()
+        if name != "return"
+    ]
+    signatures = list(itertools.product(*choices))
+    return cast(Function, numba.njit(signatures, cache=True, error_model="numpy")(function))
+
+
+def inline(function: Function) -> Function:
+    """Mark a helper that is compiled into the kernels that call it."""
+    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+Key = Annotated[Any, numba.uint64]
+Keys = Annotated[NDArray[np.uint64], reads(np.uint64, 1)]
+Floats = Annotated[NDArray[np.float32], reads(np.float32, 1)]
+Flags = Annotated[NDArray[np.bool_], reads(np.bool_, 1)]
+Integers = Annotated[NDArray[np.int64], reads(np.int64, 1)]
+# Unsigned, so that numba does not test each index for a negative one.
+Indices = Annotated[NDArray[np.uint32], reads(np.uint32, 1)]
+
+
+def fresh_key(rng: np.random.Generator) -> Key:
+    """A key for `draw`. Use each for one call of a kernel."""
+    return np.uint64(rng.bit_generator.random_raw())
+
+
+@inline
+def scramble(bits: Key) -> Key:
+    """SplitMix64's finaliser: a bijection in which each input bit moves every output bit."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inline
+def draw(key: Key, counter: int) -> tuple[Any, Any]:
+    """Two uniform numbers in [0, 1). Draws share no state, so loops over them vectorise."""
+    bits = scramble(key + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15))
+    unit = np.float32(2.0**-24)
+    first = np.int32(bits >> np.uint64(40))
+    second = np.int32(bits & np.uint64(0xFFFFFF))
+    return np.float32(first) * unit, np.float32(second) * unit

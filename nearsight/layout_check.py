@@ -1,0 +1,37 @@
+"""Checks the fixed parts of a world before anything relies on them."""
+
+from collections.abc import Iterator
+
+from nearsight.errors import BadInput
+from nearsight.limits import MAX_ACTIONS, MAX_AGENTS, MAX_VALUES, MAX_VARIABLES
+from nearsight.world import Layout, World
+
+
+def check_layout(world: World) -> None:
+    layout = getattr(world, "layout", None)
+    faults = _faults(layout) if isinstance(layout, Layout) else ["__init__ must set self.layout"]
+    for fault in faults:
+        raise BadInput(f"{type(world).__name__}: {fault}.")
+
+
+def _faults(layout: Layout) -> Iterator[str]:
+    agents = len(layout.agents)
+    if not 1 <= agents <= MAX_AGENTS:
+        yield f"there are {agents} agents, and there must be 1 to {MAX_AGENTS}"
+    if len(set(layout.agents)) < agents or not all(isinstance(n, str) for n in layout.agents):
+        yield "agents' names must be strings, all different"
+    if not 1 <= len(layout.variables) <= MAX_VARIABLES:
+        yield f"there must be 1 to {MAX_VARIABLES} state variables"
+    for variable in layout.variables:
+        if not 1 <= variable.size <= MAX_VALUES:
+            yield f"{variable.name} has {variable.size} values, and must have 1 to {MAX_VALUES}"
+    if len(layout.actions) != agents or any(isinstance(each, str) for each in layout.actions):
+        yield "actions must hold one tuple of names for each agent"
+    if not all(1 <= len(names) <= MAX_ACTIONS for names in layout.actions):
+        yield f"each agent must have 1 to {MAX_ACTIONS} actions"
+    if not 0 <= layout.discount <= 1:
+        yield f"the discount is {layout.discount}, and must be from 0 to 1"
+    if layout.discount == 1 and not layout.horizon:
+        yield "a discount of 1 needs a horizon at which episodes end (world.horizon)"
+    if layout.graph is not None and set(layout.graph) != set(range(agents)):
+        yield f"the graph's nodes must be the agents' indices, 0 to {agents - 1}"

@@ -1,0 +1,142 @@
+"""Every message of the wire protocol. docs/protocol.md is the specification."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field, Strict, StrictBool, StrictBytes, StrictStr
+
+from nearsight.description import Brief, Sight
+from nearsight.limits import MAX_AGENTS, MAX_COPIES
+
+PROTOCOL = 1
+MAX_BATCHES = 2
+CHUNK_BYTES = 2**20
+
+Count = Annotated[int, Strict(), Field(ge=0)]
+Batch = Annotated[int, Strict(), Field(ge=0, lt=MAX_BATCHES)]
+Text = Annotated[StrictStr, Field(max_length=2**14)]
+
+
+@dataclass
+class PackedRoster:
+    slots: Annotated[int, Strict(), Field(ge=1, le=MAX_AGENTS)]
+    agents: StrictBytes
+    distances: StrictBytes
+
+
+@dataclass
+class PackedView:
+    states: StrictBytes
+    roster: PackedRoster | None = None  # None: as in the last view
+    allowed: StrictBytes | None = None
+    deciding: StrictBytes | None = None
+
+
+# From the server, outside the numbered requests.
+
+
+@dataclass
+class Wait:
+    awaited: Text
+
+
+@dataclass
+class Refused:
+    reason: Text
+
+
+@dataclass
+class Bye:
+    error: Text | None = None
+
+
+# Requests, from the server.
+
+
+@dataclass
+class Welcome:
+    protocol: Count
+    run: Text
+    brief: Brief
+
+
+@dataclass
+class Begin:
+    batch: Batch
+    copies: Annotated[int, Strict(), Field(ge=1, le=MAX_COPIES)]
+    learning: StrictBool
+    progress: Annotated[float, Field(ge=0, le=1)]
+    seed: Count
+    sight: Sight
+    view: PackedView
+    over: StrictBool
+
+
+@dataclass
+class Tick:
+    batch: Batch
+    view: PackedView
+    actions: StrictBytes
+    actors: PackedRoster | None  # None: the roster of the view that was acted on
+    reward: StrictBytes | None
+    terminated: StrictBytes | None
+    over: StrictBool
+
+
+@dataclass
+class Save:
+    chunk: Count
+
+
+@dataclass
+class Load:
+    data: StrictBytes
+    last: StrictBool
+
+
+# From an agent, outside the numbered replies.
+
+
+@dataclass
+class Hello:
+    protocol: Count
+    name: Text
+    life: Text
+
+
+@dataclass
+class Failed:
+    error: Text
+
+
+# Replies, from an agent.
+
+
+@dataclass
+class Ready:
+    pass
+
+
+@dataclass
+class Act:
+    actions: StrictBytes
+
+
+@dataclass
+class Done:
+    out_of_memory: StrictBool = False
+
+
+@dataclass
+class Chunk:
+    data: StrictBytes
+    last: StrictBool
+    memory: Count = 0
+    value_change: Annotated[float, Field(allow_inf_nan=False)] | None = None
+
+
+Request = Welcome | Begin | Tick | Save | Load
+Reply = Ready | Act | Done | Chunk
+FromServer = Request | Wait | Refused | Bye
+FromAgent = Reply | Hello | Failed
+Message = FromServer | FromAgent

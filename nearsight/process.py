@@ -1,0 +1,26 @@
+"""Settings of the operating system that a server or an agent needs."""
+
+import contextlib
+import resource
+
+from nearsight.errors import BadInput
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each tick's buffers back to the kernel and faulting them in again.
+
+    Freeing one large block raises its thresholds for that; see mallopt(3), M_MMAP_THRESHOLD.
+    """
+    bytes(30 * 2**20)
+
+
+def allow_open_files(needed: int) -> None:
+    """At the limit, ZeroMQ aborts or spins, so raise it beforehand."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY or soft >= needed:
+        return
+    with contextlib.suppress(ValueError, OSError):
+        return resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+    raise BadInput(
+        f"This many agents need {needed} open files. Raise the limit: ulimit -n {needed}"
+    )

@@ -1,0 +1,97 @@
+"""What an agent perceives. The last axis of every array runs over the copies of the world."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearsight.kernels import Flags, Floats, reads
+
+NOBODY = -1
+
+Ids = Annotated[NDArray[np.int16], reads(np.int16, 2)]
+Distances = Annotated[NDArray[np.uint16], reads(np.uint16, 2)]
+States = Annotated[NDArray[np.unsignedinteger[Any]], reads(np.uint8, 3), reads(np.uint16, 3)]
+Actions = Annotated[NDArray[np.uint8], reads(np.uint8, 1)]
+JointActions = Annotated[NDArray[np.uint8], reads(np.uint8, 2)]
+
+
+@dataclass(frozen=True, slots=True)
+class Roster:
+    """Who is in sight, as [slot, copy]: oneself in slot 0, then the others by distance and id.
+
+    Copies that see fewer agents end in slots that hold NOBODY. A fixed neighbourhood has a single
+    column, which all copies share.
+    """
+
+    agents: Ids
+    distances: Distances
+
+    def __len__(self) -> int:
+        return len(self.agents)
+
+    def within(self, distance: int) -> "Roster":
+        """The part of this roster that is no farther than `distance`."""
+        near = (self.distances <= distance) & (self.agents != NOBODY)
+        slots = np.count_nonzero(near.any(axis=1))
+        near = near[:slots]
+        return Roster(np.where(near, self.agents[:slots], NOBODY), self.distances[:slots] * near)
+
+    def select(self, copies: NDArray[np.intp]) -> "Roster":
+        if self.agents.shape[1] == 1:
+            return self
+        return Roster(self.agents.take(copies, axis=1), self.distances.take(copies, axis=1))
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """What an agent sees before it acts."""
+
+    roster: Roster
+    states: States
+    """[slot, variable, copy]. Zero in empty slots."""
+    allowed: NDArray[np.bool_] | None = None
+    """[action, copy]: the actions that may be taken. None allows all."""
+    deciding: Flags | None = None
+    """Where the agent chooses on this tick; its other actions are ignored. None is everywhere."""
+
+    @property
+    def copies(self) -> int:
+        return self.states.shape[2]
+
+    def select(self, copies: NDArray[np.intp]) -> "View":
+        """The view of some of the copies."""
+        return View(
+            self.roster.select(copies),
+            self.states.take(copies, axis=2),
+            None if self.allowed is None else self.allowed.take(copies, axis=1),
+            None if self.deciding is None else self.deciding[copies],
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Joint:
+    """The actions of the agents that were in sight when they chose them."""
+
+    roster: Roster
+    actions: JointActions
+    """[slot, copy]. Zero in empty slots."""
+
+    def own(self) -> "Joint":
+        return Joint(Roster(self.roster.agents[:1], self.roster.distances[:1]), self.actions[:1])
+
+    def select(self, copies: NDArray[np.intp]) -> "Joint":
+        return Joint(self.roster.select(copies), self.actions.take(copies, axis=1))
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What followed an action."""
+
+    joint: Joint
+    reward: Floats
+    """Zero during evaluation, when no rewards are sent."""
+    discount: Floats | float
+    """The weight of what comes next: zero where the world has terminated, else its discount."""
+    view: View

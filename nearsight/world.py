@@ -1,0 +1,100 @@
+"""The contract that every world keeps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import networkx as nx
+import numpy as np
+from numpy.typing import NDArray
+
+from nearsight.description import Variable
+from nearsight.sections import Section
+from nearsight.view import JointActions, States
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The parts of a world that never change."""
+
+    agents: Sequence[str]
+    variables: tuple[Variable, ...]
+    actions: Sequence[tuple[str, ...]]
+    """The names of each agent's actions."""
+    discount: float
+    reward_range: tuple[float, float]
+    graph: "nx.Graph[int] | None" = None
+    """Who is next to whom, by agent index. Without it, distance is a norm over state variables."""
+    horizon: int | None = None
+    """The number of ticks after which every episode terminates, if there is one."""
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """All copies of a world at one tick."""
+
+    variables: States
+    """[agent, variable, copy]: what agents in sight can see."""
+    hidden: Any = None
+    """Whatever else the world needs. It never leaves the server."""
+    allowed: NDArray[np.bool_] | None = None
+    """[agent, action, copy]: the actions that may be taken. None allows all."""
+    deciding: NDArray[np.bool_] | None = None
+    """[agent, copy]: who chooses an action on this tick. None is everyone."""
+    terminated: NDArray[np.bool_] | None = None
+    """[agent, copy]: whose episode is over. From then on they earn nothing and choose nothing."""
+    events: Mapping[str, float] = field(default_factory=dict)
+    """How often things worth reporting happened on the way to this state, over all copies."""
+
+
+Rewards = NDArray[np.float32]
+"""[agent, copy]"""
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    """One agent's share of a world's exact dynamics. Its states are numbered from 0."""
+
+    start: NDArray[np.float64]
+    """The chance of starting in each state."""
+    signals: Sequence[int]
+    """For each state, all that other agents' dynamics take from it."""
+    parents: Sequence[int]
+    """The other agents whose signals matter to this one."""
+    rule: Callable[[int, int, tuple[int, ...]], tuple[NDArray[np.float64], float]]
+    """(state, action, parents' signals) -> (chance of each next state, expected reward)."""
+
+
+class World(ABC):
+    """Steps many independent copies of an environment at once.
+
+    A world keeps nothing between calls and draws only from the `rng` that it is given. That is
+    what lets runs repeat, and resume without saving the world.
+    """
+
+    Settings: ClassVar[type[Section]] = Section
+    """The keys that the experiment's [world] table takes."""
+    layout: Layout
+
+    @abstractmethod
+    def __init__(self, settings: Any) -> None:
+        """Set `layout`, or raise BadInput."""
+
+    @abstractmethod
+    def reset(self, copies: int, rng: np.random.Generator) -> State:
+        """Start `copies` episodes."""
+
+    @abstractmethod
+    def step(
+        self, state: State, actions: JointActions, rng: np.random.Generator
+    ) -> tuple[State, Rewards]:
+        """Apply actions, given as [agent, copy]. Return a new state and each local reward."""
+
+    def defaults(self, learner: str) -> dict[str, Any]:
+        """Settings that suit this world, by dotted key. The user's own settings win."""
+        return {}
+
+    def model(self) -> Sequence[LocalModel] | None:
+        """The exact dynamics, one part per agent, for worlds that `nearsight solve` can solve."""
+        return None
