@@ -1,0 +1,131 @@
+"""An agent's socket: it says hello when all is silent, and connects afresh if that goes on."""
+
+import contextlib
+import logging
+import math
+import secrets
+import time
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from agent.logic import Agent
+from nearsight.credentials import AgentKeys
+from nearsight.errors import BadInput, ProtocolError, RunFailed
+from nearsight.limits import MAX_MESSAGE_BYTES
+from nearsight.messages import Failed
+from nearsight.sockets import Socket, new_socket
+from nearsight.wire import encode
+
+log = logging.getLogger(__name__)
+
+HELLO_SECONDS = 1.5
+FIRST_RECONNECT_SECONDS = 4
+LAST_RECONNECT_SECONDS = 30
+BROKEN_HANDSHAKES = 5
+
+
+class ServerSilent(RunFailed):
+    pass
+
+
+@dataclass(frozen=True)
+class Connection:
+    endpoint: str
+    keys: AgentKeys | None = None
+    token: str = ""
+    """What a local agent has in place of keys."""
+    timeout: float = math.inf
+
+    def run(self, agent: Agent) -> None:
+        """Take part in a run until the server ends it."""
+        patience, silent_since = FIRST_RECONNECT_SECONDS, time.monotonic()
+        with zmq.Context() as context:
+            while not agent.finished:
+                with self._connected(context) as (socket, monitor):
+                    heard = self._converse(agent, socket, monitor, patience)
+                if heard:
+                    patience, silent_since = FIRST_RECONNECT_SECONDS, time.monotonic() - patience
+                else:
+                    patience = min(2 * patience, LAST_RECONNECT_SECONDS)
+                if agent.finished:
+                    return
+                if time.monotonic() - silent_since > self.timeout:
+                    raise ServerSilent(f"No answer from {self.endpoint} in {self.timeout:g} s.")
+                log.info("Waiting for the server at %s", self.endpoint)
+
+    def _converse(self, agent: Agent, socket: Socket, monitor: Socket, patience: float) -> bool:
+        """Answer until dismissed, or until `patience` runs out. Return whether anything came."""
+        silence, heard, awaited = 0.0, False, ""
+        _send(socket, agent.hello)
+        while not agent.finished and silence < min(patience, self.timeout):
+            try:
+                payload = socket.recv(copy=False).buffer
+            except zmq.Again:
+                silence += HELLO_SECONDS
+                self._explain_silence(monitor)
+                _send(socket, agent.hello)
+                continue
+            silence, heard = 0.0, True
+            try:
+                reply = agent.receive(payload)
+            except RunFailed:
+                raise
+            except Exception as error:
+                _report(socket, error)
+                raise
+            if reply:
+                _send(socket, reply)
+            elif agent.awaited != awaited and (awaited := agent.awaited):
+                log.info("Joined. The server is waiting for %s", awaited)
+        return heard
+
+    @contextlib.contextmanager
+    def _connected(self, context: zmq.Context[Socket]) -> Iterator[tuple[Socket, Socket]]:
+        with new_socket(context, zmq.DEALER, HELLO_SECONDS) as socket:
+            # New and secret for each socket: the server ignores an id that it still has open.
+            socket.routing_id = (self.token + secrets.token_hex(16)).encode()
+            socket.setsockopt(zmq.MAXMSGSIZE, 2 * MAX_MESSAGE_BYTES)
+            if self.keys:
+                socket.curve_serverkey = self.keys.server_key.encode()
+                socket.curve_publickey = self.keys.public_key.encode()
+                socket.curve_secretkey = self.keys.secret_key.encode()
+            failures = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+            with socket.get_monitor_socket(
+                failures | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+            ) as monitor:
+                try:
+                    socket.connect(self.endpoint)
+                    yield socket, monitor
+                    socket.linger = 0
+                finally:
+                    socket.disable_monitor()
+
+    def _explain_silence(self, monitor: Socket) -> None:
+        """A refused client learns of it only here. An unread monitor would freeze the context."""
+        events = []
+        while monitor.poll(0):
+            events.append(recv_monitor_message(monitor)["event"])
+        if zmq.EVENT_HANDSHAKE_FAILED_AUTH in events:
+            raise RunFailed(f"The server at {self.endpoint} does not list this agent's key.")
+        if len(events) >= BROKEN_HANDSHAKES:
+            raise RunFailed(
+                f"{self.endpoint} answers, but not as the server in this key file. "
+                "Is the key from another run of `nearsight keys`, or the port another program's?"
+            )
+
+
+def _send(socket: Socket, payload: bytes) -> None:
+    try:
+        socket.send(payload, zmq.NOBLOCK.value)
+    except zmq.Again:
+        log.debug("The queue is full. The server will ask again.")
+
+
+def _report(socket: Socket, error: Exception) -> None:
+    plain = isinstance(error, BadInput | ProtocolError)
+    text = str(error) if plain else "\n" + "".join(traceback.format_exception(error))
+    _send(socket, encode(Failed(text[-8000:])))

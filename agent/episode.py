@@ -1,0 +1,71 @@
+"""Runs a learner's `play` coroutine: requests wake it, and what it awaits becomes the reply."""
+
+import types
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from agent.exploration import explore
+from agent.perception import Perception
+from nearsight.errors import ProtocolError
+from nearsight.learner import Learner
+from nearsight.messages import Act, Begin, Done, Reply, Tick
+from nearsight.view import Actions, Outcome
+
+
+@types.coroutine
+def _reply_and_wait(reply: Reply) -> Generator[Reply, Any, Any]:
+    return (yield reply)
+
+
+class LiveEpisode:
+    """The `Episode` that a learner is handed."""
+
+    def __init__(self, learner: Learner, begin: Begin) -> None:
+        self._learner = learner
+        self._perception = Perception(learner.brief, begin.copies)
+        self._action_count = len(learner.brief.actions)
+        self.view = self._perception.view(begin.view, None)
+        self.over = begin.over
+        self.learning = begin.learning
+        self.progress = begin.progress
+        self.sight = begin.sight
+        self.rng = np.random.default_rng(begin.seed)
+        self._play = learner.play(self)
+
+    async def act(self, actions: ArrayLike) -> Outcome:
+        if self.over:
+            raise RuntimeError("act() was called after the episode was over")
+        request = await _reply_and_wait(Act(self._checked(actions).tobytes()))
+        if not isinstance(request, Tick):
+            raise ProtocolError("an action must be followed by a tick")
+        outcome = self._perception.outcome(request, self.view)
+        self.view, self.over = outcome.view, request.over
+        return outcome
+
+    def explore(self, actions: Actions, chance: float) -> Actions:
+        return explore(actions, chance, self._action_count, self.view.allowed, self.rng)
+
+    def resume(self, request: Tick | None) -> Reply:
+        """Let the learner run until it next has to wait."""
+        try:
+            reply: Reply = self._play.send(request)
+        except StopIteration:
+            if not self.over:
+                raise RuntimeError("play() returned before the episode was over") from None
+            return Done(self._learner.out_of_memory)
+        return reply
+
+    def _checked(self, actions: ArrayLike) -> Actions:
+        chosen = np.asarray(actions)
+        if chosen.shape != (self.view.copies,) or chosen.dtype.kind not in "iub":
+            raise ValueError(
+                f"act() takes one integer for each of {self.view.copies} copies, "
+                f"not {chosen.dtype} with shape {chosen.shape}"
+            )
+        narrowed = chosen.astype(np.uint8, copy=False)
+        if narrowed is not chosen and (narrowed != chosen).any():
+            raise ValueError(f"act() takes actions from 0 to {self._action_count - 1}")
+        return narrowed

@@ -1,0 +1,34 @@
+"""The built-in learners. To add one, write its file and name it here."""
+
+from nearsight.description import Brief
+from nearsight.errors import BadInput
+from nearsight.learner import Learner
+from nearsight.plugins import find
+from nearsight.sections import validate
+
+LEARNERS = {
+    "pja": "agent.learners.pja:PJA",
+    "independent": "agent.learners.independent:Independent",
+    "pairwise": "agent.learners.pairwise:Pairwise",
+    "random": "agent.learners.uniform:Uniform",
+    "rule": "agent.learners.rule:Rule",
+}
+
+
+def find_learner(name: str) -> type[Learner]:
+    learner: type[Learner] = find(name, LEARNERS, Learner)
+    return learner
+
+
+def make_learner(brief: Brief, own: str | None = None) -> Learner:
+    """Build the learner that this host's user named as `own`, or else a built-in one.
+
+    A name from the server is never imported, so a server cannot run code on an agent's host.
+    """
+    if brief.learner not in LEARNERS and own is None:
+        raise BadInput(
+            f"This run uses the learner {brief.learner!r:.200}, which is not built in. "
+            "Copy it to this host and name it with --learner FILE.py:CLASS."
+        )
+    learner = find_learner(own or brief.learner)
+    return learner(brief, validate(learner.Settings, brief.settings, "learner."))

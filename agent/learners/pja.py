@@ -1,0 +1,22 @@
+"""Partial Joint Action Q-learning: Algorithm 1 of Laumonier and Chaib-draa."""
+
+from agent.learners.tabular import Tabular
+from nearsight.learner import Episode
+
+
+class PJA(Tabular):
+    """Q-learning over the visible states and the visible joint action."""
+
+    async def play(self, episode: Episode) -> None:
+        q = self.table(episode)
+        exploration = self.settings.exploration(episode)
+        view = episode.view
+        state = q.rows(view, episode.learning)
+        while not episode.over:
+            action = episode.explore(q.best_action(state), exploration)
+            outcome = await episode.act(action)
+            next_state = q.rows(outcome.view, episode.learning)
+            if episode.learning:
+                target = outcome.reward + outcome.discount * q.best_value(next_state)
+                q.update(state, view, outcome.joint, target)
+            view, state = outcome.view, next_state

@@ -1,0 +1,102 @@
+"""An agent's side of the protocol: bytes in, bytes out, with no socket and no clock."""
+
+from collections import deque
+from collections.abc import Callable
+
+from agent.episode import LiveEpisode
+from nearsight import messages as m
+from nearsight.description import Brief
+from nearsight.errors import ProtocolError, RunFailed
+from nearsight.learner import Learner, Measures
+from nearsight.saved_state import pack_arrays, unpack_arrays
+from nearsight.wire import decode, encode
+
+
+class Agent:
+    """Answers each numbered request once and in order, however often or late it arrives."""
+
+    def __init__(self, name: str, life: str, make_learner: Callable[[Brief], Learner]) -> None:
+        """`life` is new for each process: it tells the server that what was learned is gone."""
+        self.hello = encode(m.Hello(m.PROTOCOL, name, life))
+        self.finished = False
+        self.awaited = ""
+        """Whom the server last said that it was waiting for."""
+        self._make_learner = make_learner
+        self._run = ""
+        self._epoch = -1
+        self._next_number = 0
+        self._recent_replies: deque[bytes] = deque(maxlen=m.MAX_BATCHES)
+
+    def receive(self, payload: bytes | memoryview) -> bytes | None:
+        """Take one message from the server, and return the reply if it has one."""
+        epoch, number, message = decode(payload)
+        match message:
+            case m.Wait():
+                self.awaited = message.awaited
+                return None
+            case m.Refused():
+                raise RunFailed(f"The server refused this agent: {message.reason}.")
+            case m.Bye(error=str(error)):
+                raise RunFailed(f"The run failed: {error}")
+            case m.Bye():
+                self.finished = True
+                return None
+            case m.Welcome() if message.run != self._run or epoch > self._epoch:
+                self._start_epoch(epoch, message)
+
+        behind = self._next_number - number
+        if epoch != self._epoch or not 0 <= behind <= len(self._recent_replies):
+            return None  # Stale, or early. The server repeats whatever it still needs.
+        if behind:
+            return self._recent_replies[-behind]
+        self._recent_replies.append(encode(self._answer(message), epoch, number))
+        self._next_number += 1
+        return self._recent_replies[-1]
+
+    def _start_epoch(self, epoch: int, welcome: m.Welcome) -> None:
+        self._run, self._epoch, self._next_number = welcome.run, epoch, 0
+        self._recent_replies.clear()
+        self.awaited = ""
+        self.learner = self._make_learner(welcome.brief)
+        self._episodes: dict[int, LiveEpisode] = {}
+        self._saved = b""
+        self._measures = Measures()
+        self._loading: list[bytes] = []
+
+    def _answer(self, request: m.Message) -> m.Reply:
+        match request:
+            case m.Tick() if request.batch in self._episodes:
+                return self._resume(request.batch, request)
+            case m.Begin():
+                self._episodes[request.batch] = LiveEpisode(self.learner, request)
+                return self._resume(request.batch, None)
+            case m.Save():
+                return self._chunk(request.chunk)
+            case m.Load():
+                self._load(request)
+                return m.Ready()
+            case m.Welcome():
+                return m.Ready()
+        raise ProtocolError(f"a {type(request).__name__.lower()} message is out of place")
+
+    def _resume(self, batch: int, request: m.Tick | None) -> m.Reply:
+        reply = self._episodes[batch].resume(request)
+        if isinstance(reply, m.Done):
+            del self._episodes[batch]
+        return reply
+
+    def _chunk(self, index: int) -> m.Chunk:
+        if index == 0:
+            self._saved, self._measures = pack_arrays(self.learner.save()), self.learner.measure()
+        start, end = index * m.CHUNK_BYTES, (index + 1) * m.CHUNK_BYTES
+        data, last = self._saved[start:end], end >= len(self._saved)
+        if last:
+            self._saved = b""
+        return m.Chunk(data, last, self._measures.memory, self._measures.value_change)
+
+    def _load(self, request: m.Load) -> None:
+        self._loading.append(request.data)
+        if request.last:
+            self.learner = self._make_learner(self.learner.brief)
+            self.learner.restore(unpack_arrays(b"".join(self._loading)))
+            self._loading.clear()

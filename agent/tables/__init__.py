@@ -1,0 +1,1 @@
+"""Value tables: dense and sparse storage behind one update rule."""
