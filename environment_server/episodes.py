@@ -1,0 +1,122 @@
+"""Plays one episode in every copy of the world."""
+
+from collections import Counter, deque
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from environment_server.plan import Plan
+from environment_server.rounds import AgentFault, Rounds, all_of_kind
+from environment_server.views import Door
+from environment_server.world_guard import WorldGuard
+from nearsight.description import Sight
+from nearsight.messages import MAX_BATCHES, Act, Begin, Done, Message, Request
+from nearsight.ranges import bytes_fit
+from nearsight.view import JointActions
+from nearsight.world import State
+
+SMALLEST_SPLIT = 8192
+"""With fewer copies than this, a second message costs more than the overlap gains."""
+
+
+@dataclass(frozen=True)
+class Play:
+    place: tuple[object, ...]
+    """Where this comes in the schedule. It decides every random number."""
+    sight: Sight
+    copies: int
+    ticks: int
+    learning: bool
+    progress: float = 1.0
+
+
+@dataclass
+class Played:
+    returns: NDArray[np.float64]
+    """Each copy's discounted sum of the team's mean reward."""
+    steps: int = 0
+    events: Counter[str] = field(default_factory=Counter)
+    out_of_memory: list[int] = field(default_factory=list)
+
+
+Batch = Generator[Iterable[Request], list[Message], None]
+"""Yields a request for each agent, and is sent their replies."""
+
+
+async def play_episode(plan: Plan, rounds: Rounds, play: Play) -> Played:
+    """Large episodes run as two batches, so the server steps one while agents act on the other.
+
+    The batches take strict turns, so what an agent learns does not depend on timing.
+    """
+    played = Played(np.zeros(play.copies))
+    shares = np.array_split(played.returns, MAX_BATCHES if play.copies >= SMALLEST_SPLIT else 1)
+    batches = [_batch(plan, play, index, share, played) for index, share in enumerate(shares)]
+    in_flight = deque((batch, rounds.post(next(batch))) for batch in batches)
+    while in_flight:
+        batch, posted = in_flight.popleft()
+        replies = await posted
+        try:
+            in_flight.append((batch, rounds.post(batch.send(replies))))
+        except StopIteration:
+            continue
+    return played
+
+
+def _batch(
+    plan: Plan, play: Play, batch: int, returns: NDArray[np.float64], played: Played
+) -> Batch:
+    layout, copies = plan.world.layout, len(returns)
+    agents = range(len(layout.agents))
+    world = WorldGuard(plan.world, copies, plan.seed("world", *play.place, batch))
+    # Sight has random numbers of its own, so that the world's are the same at every distance.
+    noise = np.random.default_rng(plan.seed("sight", *play.place, batch))
+    reward = plan.experiment.view.reward if play.learning else None
+    door = Door(layout, plan.neighbourhood, play.sight, reward)
+
+    now, tick, over = door.look(world.state, noise), 0, world.over
+    replies = yield (
+        Begin(
+            batch,
+            copies,
+            play.learning,
+            play.progress,
+            plan.seed(agent, *play.place, batch),
+            play.sight,
+            door.view(agent, now),
+            over,
+        )
+        for agent in agents
+    )
+    while not over:
+        actions = _joint_action(all_of_kind(Act, replies), world.state, layout.actions, copies)
+        rewards = world.step(actions, returns)
+        before, now, tick = now, door.look(world.state, noise), tick + 1
+        over = world.over or tick == play.ticks
+        played.steps += copies
+        played.events.update(world.state.events)
+        replies = yield (
+            door.tick(agent, batch, before, actions, rewards, now, over) for agent in agents
+        )
+    dones = all_of_kind(Done, replies)
+    played.out_of_memory += [agent for agent in agents if dones[agent].out_of_memory]
+
+
+def _joint_action(
+    acts: list[Act], state: State, names: Sequence[tuple[str, ...]], copies: int
+) -> JointActions:
+    for agent, act in enumerate(acts):
+        if len(act.actions) != copies:
+            raise AgentFault(agent, f"it sent {len(act.actions)} actions for {copies} copies")
+    actions = np.ndarray((len(acts), copies), np.uint8, b"".join([act.actions for act in acts]))
+    if not bytes_fit(actions, min(map(len, names))):
+        for agent, largest in enumerate(actions.max(axis=1)):
+            if largest >= len(names[agent]):
+                raise AgentFault(agent, f"action {largest} is not one of its {len(names[agent])}")
+    deciding = True if state.deciding is None else state.deciding
+    if state.allowed is not None:
+        allowed = np.take_along_axis(state.allowed, actions[:, None], axis=1)[:, 0]
+        for agent in np.flatnonzero((deciding & ~allowed).any(axis=1)):
+            raise AgentFault(int(agent), "it chose an action that was not allowed")
+    return actions if state.deciding is None else actions * state.deciding

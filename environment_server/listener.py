@@ -1,0 +1,96 @@
+"""The server's socket. It vouches for who sent each message, and knows nothing of their meaning."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import zmq
+
+from environment_server.server import Server
+from nearsight.credentials import ServerKeys
+from nearsight.errors import BadInput, RunFailed
+from nearsight.limits import MAX_MESSAGE_BYTES
+from nearsight.sockets import TOKEN_LENGTH, Socket, new_socket
+
+WATCH_SECONDS = 0.05
+ZAP_ENFORCE_DOMAIN = 93  # With it, CURVE admits nobody if the authenticator is not running.
+
+
+class Listener:
+    def __init__(self, socket: Socket, encrypted: bool) -> None:
+        self._socket, self._encrypted = socket, encrypted
+        self.endpoint = socket.getsockopt_string(zmq.LAST_ENDPOINT)
+
+    def send(self, address: bytes, payload: bytes) -> None:
+        self._socket.send(address, zmq.SNDMORE.value)
+        self._socket.send(payload, copy=False)
+
+    def serve(self, server: Server[Any], watch: Callable[[], None]) -> None:
+        """Feed the server until it has a result. `watch` is called often, and may raise."""
+        receive, watch_due = self._socket.recv, 0.0
+        while server.result is None:
+            try:
+                address = receive()
+            except zmq.Again:
+                pass
+            else:
+                frame = receive(copy=False)
+                whole = not frame.more
+                while frame.more:
+                    frame = receive(copy=False)
+                key = str(frame.get("User-Id")).encode() if self._encrypted else None  # type: ignore[arg-type]
+                server.receive(
+                    address, key or address[:TOKEN_LENGTH], frame.buffer if whole else b""
+                )
+            if server.result is None and time.monotonic() >= watch_due:
+                watch()
+                watch_due = time.monotonic() + WATCH_SECONDS
+
+
+@contextlib.contextmanager
+def listening(endpoint: str, keys: ServerKeys | None = None) -> Iterator[Listener]:
+    """Bind a local ipc endpoint without keys, or a TCP one with them."""
+    assert (keys is None) == endpoint.startswith("ipc://"), "TCP is never unencrypted"
+    with contextlib.ExitStack() as stack:
+        context = stack.enter_context(zmq.Context())
+        socket = stack.enter_context(new_socket(context, zmq.ROUTER, WATCH_SECONDS))
+        socket.setsockopt(zmq.BACKLOG, 4096)
+        # Room for an oversize message to arrive and be refused in words, not by a disconnect.
+        socket.setsockopt(zmq.MAXMSGSIZE, 2 * MAX_MESSAGE_BYTES)
+        if keys:
+            stack.enter_context(_admitting_only(keys, context, socket))
+        try:
+            socket.bind(endpoint)
+        except zmq.ZMQError as error:
+            raise BadInput(f"Cannot listen on {endpoint}: {error.strerror}.") from None
+        yield Listener(socket, encrypted=keys is not None)
+
+
+@contextlib.contextmanager
+def _admitting_only(
+    keys: ServerKeys, context: zmq.Context[Socket], socket: Socket
+) -> Iterator[None]:
+    from zmq.auth.thread import ThreadAuthenticator  # It brings asyncio, which local runs skip.
+
+    class Listed:
+        keys_listed = frozenset(key.encode() for key in keys.agents.values())
+
+        def callback(self, domain: str, key: bytes) -> bool:
+            return key in self.keys_listed
+
+    authenticator = ThreadAuthenticator(context)
+    authenticator.start()
+    try:
+        authenticator.configure_curve_callback(credentials_provider=Listed())
+        socket.curve_secretkey = keys.secret_key.encode()
+        socket.curve_server = True
+        socket.zap_domain = b"nearsight"
+        try:
+            socket.setsockopt(ZAP_ENFORCE_DOMAIN, 1)
+        except zmq.ZMQError:
+            raise RunFailed("This build of ZeroMQ cannot enforce authentication.") from None
+        yield
+    finally:
+        socket.close()
+        authenticator.stop()

@@ -1,0 +1,38 @@
+"""An experiment made ready to serve: its world, its neighbourhood and its seeds."""
+
+import hashlib
+from dataclasses import dataclass
+
+from environment_server.neighbourhoods.neighbourhood import Neighbourhood
+from nearsight.description import Brief
+from nearsight.settings import Experiment
+from nearsight.world import World
+
+
+@dataclass(frozen=True)
+class Plan:
+    experiment: Experiment
+    world: World
+    neighbourhood: Neighbourhood
+
+    def seed(self, *place: object) -> int:
+        """The seed for one use at one place in the schedule. A hash, so one tells of no other."""
+        digest = hashlib.sha256(repr((self.experiment.seed, *place)).encode()).digest()
+        return int.from_bytes(digest[:8]) >> 1
+
+    def brief(self, agent: int) -> Brief:
+        layout, settings = self.world.layout, dict(self.experiment.learner)
+        return Brief(
+            name=layout.agents[agent],
+            id=agent,
+            variables=layout.variables,
+            actions=tuple(layout.actions[agent]),
+            most_actions=max(map(len, layout.actions)),
+            discount=layout.discount,
+            reward_range=layout.reward_range,
+            moving=self.neighbourhood.moving,
+            memory_limit=int(self.experiment.cluster.memory_mb * 2**20 / len(layout.agents)),
+            learner=settings.pop("name"),
+            settings=settings,
+            seed=self.seed("learner", agent),
+        )

@@ -1,0 +1,178 @@
+"""The server's side of the protocol: admission, deadlines and recovery, with no socket."""
+
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from environment_server.checkpoints import Checkpoints
+from environment_server.plan import Plan
+from environment_server.rounds import AgentFault, Rounds
+from environment_server.seats import Seats
+from environment_server.steps import Steps
+from nearsight.errors import ProtocolError, RunFailed
+from nearsight.messages import Bye, Failed, Hello, Refused, Wait
+from nearsight.wire import decode, encode
+
+Result = TypeVar("Result")
+
+MOST_CRASHES = 5
+"""Of one agent, with no new checkpoint in between."""
+EPOCHS_PER_START = 2**24
+
+
+class AgentsFailed(RunFailed):
+    """The run cannot go on because of these agents."""
+
+    def __init__(self, message: str, agents: list[int]) -> None:
+        super().__init__(message)
+        self.agents = agents
+
+
+@dataclass(frozen=True)
+class Job(Generic[Result]):
+    plan: Plan
+    schedule: Callable[[Steps], Awaitable[Result]]
+    checkpoints: Checkpoints
+    run: str
+    """Tells this run's messages from another's."""
+    start: int
+    """How many times a server has started on this run."""
+
+
+class Server(Generic[Result]):
+    def __init__(
+        self,
+        job: Job[Result],
+        credentials: Mapping[bytes, int],
+        send: Callable[[bytes, bytes], None],
+        clock: Callable[[], float],
+    ) -> None:
+        """`send` takes an address and a payload, and may lose it."""
+        self.job = job
+        self.seats = Seats(job.plan.world.layout.agents, credentials)
+        self.result: Result | None = None
+        self.recoveries = 0
+        self.first_step: int | None = None
+        """The step that this server went on from."""
+        self._send, self._clock = send, clock
+        self._last_progress = clock()
+        self._crashes_since = 0
+        self._program: Coroutine[None, None, Result] | None = None
+        self._prepare_epoch()
+
+    def receive(self, address: bytes, credential: bytes, payload: bytes | memoryview) -> None:
+        agent = None
+        try:
+            agent = self.seats.owner(credential)
+            epoch, number, message = decode(payload)
+            if isinstance(message, Hello):
+                return self._greet(agent, address, message)
+        except ProtocolError as error:
+            self._send(address, encode(Refused(str(error))))
+            if agent is not None and address == self.seats[agent].address:
+                self.lose(agent, f"The server refused it: {error}.")
+            return None
+        if address != self.seats[agent].address:
+            return None  # From before a restart. If the sender is alive, it will say hello again.
+        if isinstance(message, Failed):
+            self.lose(agent, message.error)
+        elif epoch == self._rounds.epoch and self._rounds.accept(
+            agent, number, message, len(payload)
+        ):
+            self._advance()
+        return None
+
+    def lose(self, agent: int, error: str, life: str | None = None) -> None:
+        """An agent's memory is gone. Once it is back, everyone returns to the last checkpoint."""
+        seat = self.seats[agent]
+        if life is not None and life in seat.past_lives:
+            return
+        if self.steps.checkpoint > self._crashes_since:
+            self._crashes_since = self.steps.checkpoint
+            for each in self.seats:
+                each.crashes = 0
+        seat.crashes, seat.last_error = seat.crashes + 1, error
+        self.seats.vacate(agent, life or seat.life)
+        if seat.crashes >= MOST_CRASHES:
+            raise AgentsFailed(f"Agent {seat.name} crashed {seat.crashes} times. {error}", [agent])
+        self._last_progress = self._clock()
+        if self._program:
+            self._program.close()
+            self._program = None
+            self.recoveries += 1
+            self._prepare_epoch()
+
+    @property
+    def awaited(self) -> list[int]:
+        return self._rounds.awaited if self._program else self.seats.empty
+
+    @property
+    def seconds_idle(self) -> float:
+        return self._clock() - self._last_progress
+
+    def names(self, agents: list[int]) -> str:
+        more = f" and {len(agents) - 8} more" if len(agents) > 8 else ""
+        listed = ", ".join(self.seats[agent].name for agent in agents[:8])
+        return f"agent{'s' * (len(agents) != 1)} {listed}{more}"
+
+    def check_deadline(self, patient_at_first: bool = False) -> None:
+        """Give up on agents that are too late. People who start agents by hand get all day."""
+        timeout = self.job.plan.experiment.cluster.timeout
+        first_gathering = not self._program and not any(seat.crashes for seat in self.seats)
+        if self.seconds_idle < timeout or (patient_at_first and first_gathering):
+            return
+        late = self.awaited
+        raise AgentsFailed(
+            f"No answer from {self.names(late)} in {timeout:g} s (cluster.timeout). "
+            f"{self.seats[late[0]].last_error if not self._program else ''}".strip(),
+            late,
+        )
+
+    def dismiss(self, error: str | None = None) -> None:
+        if self._program:
+            self._program.close()
+        for seat in self.seats:
+            if seat.address:
+                self._send(seat.address, encode(Bye(error)))
+
+    def _greet(self, agent: int, address: bytes, hello: Hello) -> None:
+        """Agents say hello whenever they hear nothing, which is the cue to repeat what is due."""
+        seat, life = self.seats[agent], self.seats[agent].life
+        self.seats.check(agent, address, hello)
+        if life not in (None, hello.life):
+            self.lose(agent, "Its process was replaced.")
+        if seat.life is None:
+            self._last_progress = self._clock()
+        self.seats.take(agent, address, hello.life)
+        if self._program or self.seats.empty:
+            self._send(address, encode(Wait(self.names(self.awaited) if not self._program else "")))
+            self._rounds.resend(agent)
+        else:
+            self._program = self._run()
+            self._advance()
+
+    def _prepare_epoch(self) -> None:
+        epoch = self.job.start * EPOCHS_PER_START + self.recoveries
+        self._rounds = Rounds(epoch, self._send_to)
+        self.steps = Steps(self.job.plan, self._rounds, self.job.checkpoints, self._clock)
+
+    def _send_to(self, agent: int, payload: bytes) -> None:
+        self._send(self.seats[agent].address or b"", payload)
+
+    async def _run(self) -> Result:
+        checkpoint, journal = self.job.checkpoints.newest()
+        if self.first_step is None:
+            self.first_step = journal.steps
+        await self.steps.start(self.job.run, checkpoint, journal)
+        return await self.job.schedule(self.steps)
+
+    def _advance(self) -> None:
+        assert self._program
+        try:
+            self._program.send(None)
+        except StopIteration as finished:
+            self.result = finished.value
+        except AgentFault as fault:
+            self._send_to(fault.agent, encode(Refused(str(fault))))
+            self.lose(fault.agent, f"The server refused it: {fault}.")
+        self._last_progress = self._clock()

@@ -1,0 +1,108 @@
+"""Runs a world for one episode: checks what it returns, and masks what has terminated."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from nearsight.description import state_dtype
+from nearsight.errors import RunFailed
+from nearsight.kernels import kernel, reads, writes
+from nearsight.ranges import states_fit
+from nearsight.view import JointActions, States
+from nearsight.world import Rewards, State, World
+
+
+class WorldGuard:
+    def __init__(self, world: World, copies: int, seed: int) -> None:
+        self._world, self._layout = world, world.layout
+        self._shape = len(world.layout.agents), copies
+        self._sizes = np.array([variable.size for variable in world.layout.variables])
+        self._dtype = state_dtype(world.layout.variables)
+        self._rng = np.random.default_rng(seed)
+        self._tick = 0
+        self.state = self._checked(world.reset(copies, self._rng), None)
+
+    @property
+    def over(self) -> bool:
+        return self.state.terminated is not None and bool(self.state.terminated.all())
+
+    def step(self, actions: JointActions, returns: NDArray[np.float64]) -> Rewards:
+        """Advance one tick, and add the team's discounted mean reward to `returns`."""
+        state, rewards = self._world.step(self.state, actions, self._rng)
+        rewards = self._array("rewards", rewards, np.float32, self._shape)
+        if self.state.terminated is not None:
+            rewards = np.where(self.state.terminated, np.float32(0), rewards)
+        if not _add_mean(returns, rewards, self._layout.discount**self._tick):
+            raise self._fault("a reward that is not a finite number")
+        self._tick += 1
+        self.state = self._checked(state, self.state.terminated)
+        return rewards
+
+    def _checked(self, state: State, terminated: NDArray[np.bool_] | None) -> State:
+        variables = self._variables(state.variables)
+        if self._tick == self._layout.horizon:
+            terminated = np.ones(self._shape, np.bool_)
+        masks = state.allowed, state.deciding, state.terminated, terminated
+        if variables is state.variables and all(mask is None for mask in masks):
+            return state
+
+        allowed = deciding = None
+        if state.terminated is not None:
+            ended = self._array("terminated", state.terminated, np.bool_, self._shape)
+            terminated = ended if terminated is None else ended | terminated
+        if state.deciding is not None:
+            deciding = self._array("deciding", state.deciding, np.bool_, self._shape)
+        if terminated is not None:
+            deciding = ~terminated if deciding is None else deciding & ~terminated
+        if state.allowed is not None:
+            shape = self._shape[0], max(map(len, self._layout.actions)), self._shape[1]
+            allowed = self._array("allowed", state.allowed, np.bool_, shape)
+            if not (allowed.any(axis=1) | (False if deciding is None else ~deciding)).all():
+                raise self._fault("an agent that must choose but is allowed no action")
+        return replace(
+            state, variables=variables, allowed=allowed, deciding=deciding, terminated=terminated
+        )
+
+    def _variables(self, given: States) -> States:
+        shape = self._shape[0], len(self._sizes), self._shape[1]
+        variables = self._array("variables", given, self._dtype, shape)
+        survived_cast = variables is given or np.array_equal(variables, given)
+        if not (survived_cast and states_fit(variables, self._sizes)):
+            for index, variable in enumerate(self._layout.variables):
+                for value in np.setdiff1d(given[:, index], np.arange(variable.size)):
+                    raise self._fault(
+                        f"{variable.name} = {value}, outside 0 to {variable.size - 1}"
+                    )
+        return variables
+
+    def _array(self, name: str, given: Any, dtype: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+        array = np.ascontiguousarray(given, dtype)
+        if array.shape != shape:
+            raise self._fault(f"{name} with shape {array.shape} where {shape} is needed")
+        return array
+
+    def _fault(self, what: str) -> RunFailed:
+        return RunFailed(f"On tick {self._tick}, {type(self._world).__name__} returned {what}.")
+
+
+@kernel
+def _add_mean(
+    returns: Annotated[NDArray[np.float64], writes(np.float64, 1)],
+    rewards: Annotated[Rewards, reads(np.float32, 2)],
+    weight: Annotated[float, numba.float64],
+) -> bool:
+    """Return whether all is still finite."""
+    agents, copies = rewards.shape
+    team = np.zeros(copies, np.float32)
+    for agent in range(agents):
+        reward = rewards[agent]
+        for copy in range(copies):
+            team[copy] += reward[copy]
+    finite = True
+    for copy in range(copies):
+        returns[copy] += team[copy] * (weight / agents)
+        finite &= abs(team[copy]) < np.float32(np.inf)
+    return finite

@@ -1,0 +1,15 @@
+"""The built-in worlds. To add one, write its file and name it here."""
+
+from nearsight.plugins import find
+from nearsight.world import World
+
+WORLDS = {
+    "sysadmin": "environment_server.worlds.sysadmin:SysAdmin",
+    "lookout": "environment_server.worlds.lookout:Lookout",
+    "highway": "environment_server.worlds.highway:Highway",
+}
+
+
+def find_world(name: str) -> type[World]:
+    world: type[World] = find(name, WORLDS, World)
+    return world

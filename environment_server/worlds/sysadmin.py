@@ -1,0 +1,176 @@
+"""SysAdmin: machines run jobs, fall sick, infect their neighbours, and can be rebooted."""
+
+import itertools
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from environment_server.worlds.networks import NetworkSettings
+from nearsight.description import Variable
+from nearsight.kernels import Integers, Key, draw, fresh_key, inline, kernel, reads
+from nearsight.sections import Chance
+from nearsight.view import JointActions
+from nearsight.world import Layout, LocalModel, Rewards, State, World
+
+GOOD, FAULTY, DEAD = range(3)
+IDLE, LOADED, SUCCESS = range(3)
+
+
+class Chances(NamedTuple):
+    fail: Any
+    faulty_bonus: Any
+    die: Any
+    dead_bonus: Any
+    job_arrives: Any
+    done_if_good: Any
+    done_if_faulty: Any
+
+
+PRESETS = {
+    "contagious": Chances(0.1, 0.8, 0.05, 0.9, 0.3, 0.2, 0.1),
+    "ai-toolbox": Chances(0.1, 0.2, 0.3, 0.4, 0.4, 0.4, 0.3),
+}
+NEVER = np.float32(0)
+
+
+# These four functions are the rules. The simulator and the exact model both call them.
+
+
+@inline
+def contagion(status: int, chances: Chances) -> Any:
+    bonus = chances.faulty_bonus if status == FAULTY else chances.dead_bonus
+    return NEVER if status == GOOD else bonus
+
+
+@inline
+def chance_to_worsen(status: int, mean_contagion: Any, chances: Chances) -> Any:
+    risk = mean_contagion + (chances.fail if status == GOOD else chances.die)
+    return NEVER if status == DEAD else risk
+
+
+@inline
+def chance_to_progress(status: int, load: int, chances: Chances) -> Any:
+    done = chances.done_if_good if status == GOOD else chances.done_if_faulty
+    return chances.job_arrives if load == IDLE else done
+
+
+@inline
+def advance(
+    status: int, load: int, reboot: int, worsens: bool, progresses: bool
+) -> tuple[int, int]:
+    keeps_job = (reboot == 0) & (status != DEAD) & (load != SUCCESS)
+    return GOOD if reboot else status + worsens, load + progresses if keeps_job else IDLE
+
+
+class SysAdmin(World):
+    class Settings(NetworkSettings):
+        preset: Literal["contagious", "ai-toolbox"] = "contagious"
+        discount: Annotated[float, Field(ge=0, lt=1)] = 0.95
+        fail: Chance | None = None
+        faulty_bonus: Chance | None = None
+        die: Chance | None = None
+        dead_bonus: Chance | None = None
+        job_arrives: Chance | None = None
+        done_if_good: Chance | None = None
+        done_if_faulty: Chance | None = None
+
+    def __init__(self, settings: Settings) -> None:
+        names, influence = settings.network()
+        own_chances = settings.model_dump(include=set(Chances._fields), exclude_none=True)
+        self._chances = PRESETS[settings.preset]._replace(**own_chances)
+        self._single_precision = Chances(*map(np.float32, self._chances))
+        self._parents = [sorted(influence.predecessors(machine)) for machine in range(len(names))]
+        self._all_parents = np.fromiter(itertools.chain(*self._parents), np.int64)
+        self._first_parent = np.cumsum([0, *map(len, self._parents)])
+        self.layout = Layout(
+            agents=names,
+            variables=(
+                Variable.of("status", "good", "faulty", "dead"),
+                Variable.of("load", "idle", "loaded", "success"),
+            ),
+            actions=[("wait", "reboot")] * len(names),
+            discount=settings.discount,
+            reward_range=(0, 1),
+            graph=influence.to_undirected(),
+        )
+
+    def defaults(self, learner: str) -> dict[str, Any]:
+        rule = {"learner.world": "sysadmin"} if learner == "rule" else {}
+        return {"training.steps": 50_000_000, **rule}
+
+    def reset(self, copies: int, rng: np.random.Generator) -> State:
+        return State(np.zeros((len(self._parents), 2, copies), np.uint8))
+
+    def step(
+        self, state: State, actions: JointActions, rng: np.random.Generator
+    ) -> tuple[State, Rewards]:
+        network = self._first_parent, self._all_parents
+        machines, rewards = _step(
+            state.variables, actions, *network, self._single_precision, fresh_key(rng)
+        )
+        return State(machines), rewards
+
+    def model(self) -> list[LocalModel]:
+        statuses = [state // 3 for state in range(9)]
+        return [LocalModel(np.eye(9)[0], statuses, each, self._rule) for each in self._parents]
+
+    def _rule(
+        self, state: int, reboot: int, parents: tuple[int, ...]
+    ) -> tuple[NDArray[np.float64], float]:
+        status, load = divmod(state, 3)
+        chances = self._chances
+        sickness = [float(_python(contagion)(parent, chances)) for parent in parents]
+        mean_contagion = sum(sickness) / len(sickness) if sickness else 0.0
+        worsen = min(1.0, float(_python(chance_to_worsen)(status, mean_contagion, chances)))
+        progress = _python(chance_to_progress)(status, load, chances)
+        after = np.zeros((3, 3))
+        for worsens, progresses in itertools.product((False, True), repeat=2):
+            chance = (worsen if worsens else 1 - worsen) * (
+                progress if progresses else 1 - progress
+            )
+            if chance:
+                after[_python(advance)(status, load, reboot, worsens, progresses)] += chance
+        return after.ravel(), after[:, SUCCESS].sum()
+
+
+def _python(rule: Any) -> Any:
+    """The uncompiled rule, which keeps double precision and needs no compiling."""
+    return rule.py_func
+
+
+@kernel
+def _step(
+    machines: Annotated[NDArray[Any], reads(np.uint8, 3)],
+    reboots: JointActions,
+    first_parent: Integers,
+    parents: Integers,
+    chances: Annotated[Chances, numba.types.NamedUniTuple(numba.float32, 7, Chances)],
+    key: Key,
+) -> tuple[NDArray[np.uint8], Rewards]:
+    count, _, copies = machines.shape
+    after = np.empty((count, 2, copies), np.uint8)
+    rewards = np.empty((count, copies), np.float32)
+    exposure = np.empty(copies, np.float32)
+    for machine in range(count):
+        influences = parents[first_parent[machine] : first_parent[machine + 1]]
+        exposure[:] = 0
+        for parent in influences:
+            parent_status = machines[parent, 0]
+            for copy in range(copies):
+                exposure[copy] += contagion(parent_status[copy], chances)
+        per_parent = np.float32(1 / max(len(influences), 1))
+        status, load, reboot = machines[machine, 0], machines[machine, 1], reboots[machine]
+        new_status, new_load, reward = after[machine, 0], after[machine, 1], rewards[machine]
+        for copy in range(copies):
+            health, luck = draw(key, machine * copies + copy)
+            worsens = health < chance_to_worsen(status[copy], exposure[copy] * per_parent, chances)
+            progresses = luck < chance_to_progress(status[copy], load[copy], chances)
+            status_after, load_after = advance(
+                status[copy], load[copy], reboot[copy], worsens, progresses
+            )
+            new_status[copy], new_load[copy] = status_after, load_after
+            reward[copy] = load_after == SUCCESS
+    return after, rewards
