@@ -1,0 +1,44 @@
+"""The arguments that several commands share, and how they answer."""
+
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+File = Annotated[
+    Path | None, typer.Argument(metavar="[FILE]", help="An experiment file. Defaults need none.")
+]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+Sets = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeat for more."),
+]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The run folder. By default a new one in runs/.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+Answer = dict[str, Any]
+
+
+@contextlib.contextmanager
+def answering(as_json: bool, for_people: Callable[[Answer], None]) -> Iterator[Answer]:
+    """Print the dict once it is filled. Until then, whatever a plug-in prints goes to stderr."""
+    answer: Answer = {}
+    real_stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield answer
+    finally:
+        sys.stdout.flush()
+        os.dup2(real_stdout, 1)
+        os.close(real_stdout)
+    if as_json:
+        print(json.dumps(answer, default=str))
+    else:
+        for_people(answer)

@@ -1,0 +1,86 @@
+"""run, resume, evaluate and solve."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from launcher.commands.options import Answer, AsJson, File, Folder, Out, Sets, answering
+from launcher.experiment_file import Request, parse_overrides
+from launcher.nursery_handle import Nursery
+
+if TYPE_CHECKING:
+    from launcher.cluster import Cluster
+
+InProcessFlag = Annotated[
+    bool, typer.Option("--in-process", help="Use no sockets or other processes. Same result.")
+]
+
+
+def run(
+    file: File = None,
+    sets: Sets = None,
+    out: Out = None,
+    in_process: InProcessFlag = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train and evaluate on a local cluster, with one process per agent."""
+    request = Request.read(file, parse_overrides(sets or []))
+    with answering(as_json, show_summary) as answer, local_cluster(in_process) as cluster:
+        from launcher import planning, progress, runs
+
+        plan = planning.make_plan(request)
+        with progress.watching() as watch:
+            answer |= runs.start(plan, out, cluster, watch)
+
+
+def resume(
+    folder: Folder, sets: Sets = None, in_process: InProcessFlag = False, as_json: AsJson = False
+) -> None:
+    """Go on from a run's last checkpoint. A larger training.steps extends it."""
+    with answering(as_json, show_summary) as answer, local_cluster(in_process) as cluster:
+        from launcher import progress, runs
+
+        with progress.watching() as watch:
+            answer |= runs.resume(folder, parse_overrides(sets or []), cluster, watch)
+
+
+def evaluate(
+    folder: Folder, sets: Sets = None, in_process: InProcessFlag = False, as_json: AsJson = False
+) -> None:
+    """Score a run's saved policies. Another seed gives other episodes."""
+    with answering(as_json, show_summary) as answer, local_cluster(in_process) as cluster:
+        from launcher import progress, runs
+
+        with progress.watching() as watch:
+            answer |= runs.evaluate(folder, parse_overrides(sets or []), cluster, watch)
+
+
+def solve(file: File = None, sets: Sets = None, as_json: AsJson = False) -> None:
+    """Work out the exact optimum for one controller that sees everything."""
+    from environment_server.solver import Solver
+    from launcher.planning import make_world
+
+    with answering(as_json, lambda found: print(f"optimum {found['optimum']:.6f}")) as answer:
+        world, _, _ = make_world(Request.read(file, parse_overrides(sets or [])))
+        answer |= {"optimum": Solver(world).optimum(), "agents": len(world.layout.agents)}
+
+
+def show_summary(summary: Answer) -> None:
+    from launcher.printing import print_summary
+
+    print_summary(summary)
+
+
+@contextlib.contextmanager
+def local_cluster(in_process: bool) -> Iterator["Cluster"]:
+    if in_process:
+        from launcher.in_process import InProcess
+
+        yield InProcess()
+    else:
+        with Nursery() as nursery:
+            from launcher.local_cluster import LocalCluster
+
+            yield LocalCluster(nursery)

@@ -1,0 +1,83 @@
+"""Reads what the user asked for: an experiment file, and `--set` on top of it."""
+
+import copy
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from nearsight.errors import BadInput
+from nearsight.limits import MAX_EXPERIMENT_BYTES
+
+Table = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    """Settings as given, before defaults and checks."""
+
+    table: Table = field(default_factory=dict)
+    file_folder: Path = Path()
+    overridden: frozenset[str] = frozenset()
+
+    @classmethod
+    def read(cls, path: Path | None, overrides: Mapping[str, Any]) -> "Request":
+        request = cls(read_toml(path), path.parent) if path else cls()
+        return request.with_overrides(overrides)
+
+    def with_overrides(self, overrides: Mapping[str, Any]) -> "Request":
+        table = copy.deepcopy(self.table)
+        for key, value in overrides.items():
+            section_of(table, key)[key.rpartition(".")[2]] = value
+        return Request(table, self.file_folder, self.overridden | set(overrides))
+
+    def folder_of(self, key: str) -> Path:
+        """Paths in a file start at that file, and paths on the command line where it was typed."""
+        typed = key in self.overridden or key.partition(".")[0] in self.overridden
+        return Path() if typed else self.file_folder
+
+
+def section_of(table: Table, key: str) -> Table:
+    """The table that holds a dotted key, made if need be."""
+    for name in key.split(".")[:-1]:
+        table = table.setdefault(name, {})
+        if not isinstance(table, dict):
+            raise BadInput(f"{name} = {table!r:.60}: should be a table, as in {key} = ...")
+    return table
+
+
+def read_toml(path: Path) -> Table:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_EXPERIMENT_BYTES + 1)
+        if len(text) > MAX_EXPERIMENT_BYTES:
+            raise BadInput(
+                f"{path} is over {MAX_EXPERIMENT_BYTES >> 20} MB: not an experiment file."
+            )
+        return tomllib.loads(text)
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(
+            f"{path} is not valid TOML: {error}. Text needs straight quotes, and paths forward "
+            "slashes."
+        ) from None
+    except RecursionError:
+        raise BadInput(f"{path} is nested too deeply.") from None
+
+
+def parse_overrides(assignments: Iterable[str]) -> Table:
+    """KEY=VALUE pairs. A value is TOML, and a bare word is a string."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (equals and all(key.split("."))):
+            raise BadInput(f"--set {assignment}: write it as KEY=VALUE, as in view.distance=2.")
+        try:
+            overrides[key] = tomllib.loads(f"value = {text}")["value"]
+        except (tomllib.TOMLDecodeError, RecursionError):
+            overrides[key] = text
+    return overrides

@@ -1,0 +1,113 @@
+"""Turns a request into a checked plan, with every default filled in. No agent has started yet."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from agent.learners import find_learner
+from environment_server.neighbourhoods import neighbourhood_for
+from environment_server.plan import Plan
+from environment_server.worlds import find_world
+from launcher.experiment_file import Request, Table, section_of
+from nearsight.description import state_dtype
+from nearsight.errors import BadInput
+from nearsight.layout_check import check_layout
+from nearsight.limits import MAX_MESSAGE_BYTES, MAX_SIGHTINGS
+from nearsight.plugins import canonical
+from nearsight.sections import Section, validate
+from nearsight.settings import Experiment
+from nearsight.world import World
+
+FEWEST_TICKS = 3000
+"""Values spread back one step per tick, however many copies there are."""
+MOST_DEFAULT_COPIES = 2**16
+AGENT_STEPS_PER_TICK = 2**20
+EVALUATED_AGENT_EPISODES = 2**18
+
+
+def make_world(request: Request) -> tuple[World, str, Section]:
+    validate(Experiment, request.table)
+    name, table = _named(request, request.table, "world", "sysadmin")
+    kind = find_world(name)
+    settings = validate(
+        kind.Settings, table, "world.", lambda key: request.folder_of(f"world.{key}")
+    )
+    world = kind(settings)
+    check_layout(world)
+    return world, name, settings
+
+
+def make_plan(request: Request) -> Plan:
+    world, world_name, world_settings = make_world(request)
+    learner_name, _ = _named(request, request.table, "learner", "pja")
+    learner = find_learner(learner_name)
+
+    table = copy.deepcopy(request.table)
+    _fill(table, learner.defaults)
+    _fill(table, world.defaults(learner_name))
+    _fill(table, _sizes(validate(Experiment, table), world))
+    _, own = _named(request, table, "learner", learner_name)
+    settings = validate(
+        learner.Settings, own, "learner.", lambda k: request.folder_of(f"learner.{k}")
+    )
+    table["world"] = {"name": world_name, **world_settings.model_dump(exclude_none=True)}
+    table["learner"] = {"name": learner_name, **settings.model_dump(exclude_none=True)}
+    experiment = validate(Experiment, table)
+
+    plan = Plan(experiment, world, neighbourhood_for(world.layout, experiment.view))
+    in_sight = plan.neighbourhood.most_in_sight(experiment.view.first_distance)
+    _check_message_sizes(plan, in_sight or 1)
+    if experiment.search.stop == "paper" and not learner.measures_value_change:
+        raise BadInput(
+            f'search.stop = "paper" compares tables, which {learner_name} does not keep.'
+        )
+    learner(plan.brief(0), settings).check(experiment, in_sight)
+    return plan
+
+
+def _named(request: Request, table: Table, section: str, default: str) -> tuple[str, Table]:
+    own = dict(table.get(section, {}))
+    name = own.pop("name", default)
+    if not isinstance(name, str):
+        raise BadInput(f"{section}.name = {name!r:.60}: should be a string")
+    return canonical(name, request.folder_of(f"{section}.name")), own
+
+
+def _fill(table: Table, defaults: Mapping[str, Any]) -> None:
+    for key, value in defaults.items():
+        section_of(table, key).setdefault(key.rpartition(".")[2], value)
+
+
+def _sizes(experiment: Experiment, world: World) -> dict[str, int]:
+    agents = len(world.layout.agents)
+    widest = min(MOST_DEFAULT_COPIES, AGENT_STEPS_PER_TICK // agents)
+    # The team's mean return varies less in a larger team, so it needs fewer episodes.
+    episodes = min(max(EVALUATED_AGENT_EPISODES // agents, 256), 2**16)
+    return {
+        "training.copies": _power_of_two(min(experiment.training.steps // FEWEST_TICKS, widest)),
+        "training.episode_ticks": world.layout.horizon or experiment.training.episode_ticks,
+        "evaluation.episodes": episodes,
+        "evaluation.copies": episodes,
+    }
+
+
+def _power_of_two(most: int) -> int:
+    return 1 << max(most.bit_length() - 1, 0)
+
+
+def _check_message_sizes(plan: Plan, in_sight: int) -> None:
+    layout, experiment = plan.world.layout, plan.experiment
+    per_slot = len(layout.variables) * state_dtype(layout.variables).itemsize + 1
+    most = min(
+        MAX_MESSAGE_BYTES // (in_sight * per_slot + 8),
+        MAX_SIGHTINGS // (in_sight * len(layout.agents)),
+    )
+    for key, copies in [
+        ("training.copies", experiment.training.copies),
+        ("evaluation.copies", min(experiment.evaluation.copies, experiment.evaluation.episodes)),
+    ]:
+        if copies > most:
+            raise BadInput(
+                f"{key} = {copies}: with {len(layout.agents)} agents that see up to {in_sight} "
+                f"each, the most that fit in memory is {most}."
+            )

@@ -1,0 +1,55 @@
+"""Results as people read them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+from rich.text import Text
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+    table = Table(box=None, title=title, title_justify="left", title_style="bold", pad_edge=False)
+    for name in header:
+        table.add_column(Text(name), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text("" if cell is None else str(cell)) for cell in row))
+    console = Console()
+    console.width = console.width if console.is_terminal else 10_000
+    console.print(table)
+
+
+def print_summary(summary: dict[str, Any]) -> None:
+    if tried := summary.get("distances"):
+        header = "distance", "value", "95% interval", "memory", "bytes a step", ""
+        print_table(header, (_tried(each, summary["distance"]) for each in tried))
+        print()
+    lines = {"value": f"{summary['value']:.4f}  (95%: {_interval(summary)})"}
+    if "optimum" in summary:
+        lines["optimum"] = f"{summary['optimum']:.4f}  (reached {summary['share_of_optimum']:.1%})"
+    lines |= {
+        name: f"{rate:.4g} per agent-step" for name, rate in summary.get("events", {}).items()
+    }
+    lines |= {name: summary[name] for name in ("agents", "distance")}
+    if rate := summary.get("agent_steps_per_second"):
+        lines["training"] = (
+            f"{summary['steps']:,} steps in {summary['training_seconds']:.1f} s, "
+            f"{rate / 1e6:.3g} M agent-steps a second"
+        )
+    if "resumed_from_step" in summary:
+        lines["resumed"] = f"from step {summary['resumed_from_step']:,}"
+    lines |= {name: summary[name] for name in ("stopped", "folder") if name in summary}
+    for name, text in lines.items():
+        print(f"{name:<11}{text}")
+
+
+def _interval(figures: dict[str, Any]) -> str:
+    return "{:.4f} to {:.4f}".format(*figures["value_ci95"])
+
+
+def _tried(figures: dict[str, Any], chosen: int) -> list[object]:
+    value, memory = f"{figures['value']:.4f}", decimal(figures["memory_bytes"])
+    mark = "chosen" if figures["distance"] == chosen else ""
+    traffic = f"{figures['bytes_per_step']:.0f}"
+    return [figures["distance"], value, _interval(figures), memory, traffic, mark]

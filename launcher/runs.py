@@ -1,0 +1,100 @@
+"""Starts, resumes and evaluates runs, on any kind of cluster."""
+
+import functools
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from environment_server.checkpoints import Checkpoints
+from environment_server.plan import Plan
+from environment_server.schedules import experiment
+from environment_server.server import Job
+from environment_server.steps import Steps
+from launcher.cluster import Cluster, Watch
+from launcher.experiment_file import Request
+from launcher.planning import make_plan
+from launcher.run_writer import create_run, locked, write_curve, write_json, write_settings
+from launcher.summary import score, summarise
+from nearsight.description import distance_name
+from nearsight.errors import BadInput, Interrupted, RunFailed
+from nearsight.run_folder import Run, open_run
+
+Summary = dict[str, Any]
+
+RESUME_MAY_SET = ("training.steps", "cluster.")
+EVALUATE_MAY_SET = ("seed", "evaluation.", "cluster.")
+
+
+def start(plan: Plan, out: Path | None, cluster: Cluster, watch: Watch) -> Summary:
+    run = create_run(plan.experiment, out)
+    with locked(run):
+        return _carry_out(run, plan, run.manifest, cluster, watch)
+
+
+def resume(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch: Watch) -> Summary:
+    run = open_run(folder)
+    asked = _request(run, overrides, RESUME_MAY_SET)
+    with locked(run):
+        manifest, saved = run.manifest, Request.read(run.settings_file, {}).table
+        first_steps = saved["training"]["steps"]
+        plan = make_plan(asked)
+        if "training.steps" in overrides:
+            planned = first_steps + sum(manifest["extensions"])
+            if (more := plan.experiment.training.steps - planned) < 0:
+                raise BadInput(f"training.steps cannot be cut: this run has {planned:,}.")
+            manifest["extensions"] += [more] * bool(more)
+            # The first stage keeps its length, and with it its schedule of exploration.
+            asked = asked.with_overrides({"training.steps": first_steps})
+            plan = make_plan(asked)
+        if asked.table != saved:
+            write_settings(run, asked.table)
+        return _carry_out(run, plan, manifest, cluster, watch)
+
+
+def evaluate(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch: Watch) -> Summary:
+    run = open_run(folder)
+    plan = make_plan(_request(run, overrides, EVALUATE_MAY_SET))
+    checkpoints = Checkpoints(run.checkpoints_folder)
+    newest, journal = checkpoints.newest()
+    if not newest:
+        raise BadInput(f"{folder} has no whole checkpoint, so there is nothing to evaluate.")
+    if run.summary_file.exists() and newest < run.summary["checkpoint"]:
+        raise BadInput(f"The last checkpoint is damaged. Mend it with: nearsight resume {folder}")
+    logs = Path(tempfile.mkdtemp(prefix="nearsight-logs-"))  # kept if the evaluation fails
+    server = cluster.run(Job(plan, Steps.score, checkpoints, run.manifest["id"], 0), logs, watch)
+    shutil.rmtree(logs)
+    assert server.result
+    sizes = {"agents": len(plan.world.layout.agents), "steps": journal.steps}
+    return score(server.result) | {"distance": distance_name(journal.distance), **sizes}
+
+
+def _request(run: Run, overrides: Mapping[str, Any], may_set: tuple[str, ...]) -> Request:
+    for key in overrides:
+        if not key.startswith(may_set):
+            allowed = ", ".join(each + "*" * each.endswith(".") for each in may_set)
+            raise BadInput(f"{key} is fixed for this run. Here --set takes only {allowed}.")
+    return Request.read(run.settings_file, overrides)
+
+
+def _carry_out(
+    run: Run, plan: Plan, manifest: dict[str, Any], cluster: Cluster, watch: Watch
+) -> Summary:
+    starts = manifest["starts"] + 1
+    schedule = functools.partial(experiment, extensions=manifest["extensions"])
+    try:
+        write_json(run.manifest_file, manifest | {"starts": starts})
+        job = Job(plan, schedule, Checkpoints(run.checkpoints_folder), manifest["id"], starts)
+        server = cluster.run(job, run.logs_folder, watch)
+        assert server.result
+        summary = summarise(plan, server.result, server.steps.journal)
+        summary |= {"recoveries": server.recoveries, "folder": str(run.folder)}
+        if starts > 1:
+            summary["resumed_from_step"] = server.first_step
+        write_curve(run, server.steps.journal)
+        write_json(run.summary_file, summary)
+    except (RunFailed, Interrupted) as stop:
+        stop.add_note(f"To go on from the last checkpoint: nearsight resume {run.folder}")
+        raise
+    return summary
