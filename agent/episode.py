@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 
 from agent.exploration import explore
 from agent.perception import Perception
+from nearsight.digits import all_below
 from nearsight.errors import ProtocolError
 from nearsight.learner import Learner
 from nearsight.messages import Act, Begin, Done, Reply, Tick
-from nearsight.view import Actions, Outcome
+from nearsight.view import Actions, JointActions, Outcome
 
 
 @types.coroutine
@@ -27,6 +28,7 @@ class LiveEpisode:
         self._learner = learner
         self._perception = Perception(learner.brief, begin.copies)
         self._action_count = len(learner.brief.actions)
+        self._action_counts = np.array([self._action_count])
         self.view = self._perception.view(begin.view, None)
         self.over = begin.over
         self.learning = begin.learning
@@ -38,7 +40,8 @@ class LiveEpisode:
     async def act(self, actions: ArrayLike) -> Outcome:
         if self.over:
             raise RuntimeError("act() was called after the episode was over")
-        request = await _reply_and_wait(Act(self._checked(actions).tobytes()))
+        packed = self._perception.actions.pack(self._checked(actions))
+        request = await _reply_and_wait(Act(packed.tobytes()))
         if not isinstance(request, Tick):
             raise ProtocolError("an action must be followed by a tick")
         outcome = self._perception.outcome(request, self.view)
@@ -58,14 +61,15 @@ class LiveEpisode:
             return Done(self._learner.out_of_memory)
         return reply
 
-    def _checked(self, actions: ArrayLike) -> Actions:
+    def _checked(self, actions: ArrayLike) -> JointActions:
         chosen = np.asarray(actions)
         if chosen.shape != (self.view.copies,) or chosen.dtype.kind not in "iub":
             raise ValueError(
                 f"act() takes one integer for each of {self.view.copies} copies, "
                 f"not {chosen.dtype} with shape {chosen.shape}"
             )
-        narrowed = chosen.astype(np.uint8, copy=False)
-        if narrowed is not chosen and (narrowed != chosen).any():
+        row = np.ascontiguousarray(chosen, np.uint8)[None]
+        survived_cast = chosen.dtype == np.uint8 or np.array_equal(row[0], chosen)
+        if not (survived_cast and all_below(row, self._action_counts, 256)):
             raise ValueError(f"act() takes actions from 0 to {self._action_count - 1}")
-        return narrowed
+        return row

@@ -20,7 +20,7 @@ from typing import NoReturn
 from agent.connection import Connection
 from agent.learners import find_learner, make_learner
 from agent.logic import Agent
-from nearsight.process import keep_freed_memory
+from nearsight.process import finish_before_yielding, keep_freed_memory
 
 Order = dict[str, str]
 
@@ -77,6 +77,7 @@ def _live(order: Order, lifeline: int, unwanted: tuple[int, ...]) -> NoReturn:
         logging.info("Agent %s started as process %d", order["name"], os.getpid())
         threading.Thread(target=_die_with_nursery, args=[lifeline], daemon=True).start()
         keep_freed_memory()
+        finish_before_yielding()
         learner = functools.partial(make_learner, own=order["learner"])
         connection = Connection(order["endpoint"], token=order["token"])
         connection.run(Agent(order["name"], order["life"], learner))

@@ -1,13 +1,15 @@
 """Unpacks what the server sends, and checks it before any compiled loop indexes with it."""
 
+import functools
+
 import numpy as np
 
-from nearsight.description import Brief, state_dtype
+from nearsight.description import Brief
+from nearsight.digits import DigitCodec
 from nearsight.errors import ProtocolError
-from nearsight.kernels import Flags, Floats
-from nearsight.messages import PackedRoster, PackedView, Tick
-from nearsight.ranges import all_finite, bytes_fit, states_fit
-from nearsight.view import NOBODY, Joint, Outcome, Roster, View
+from nearsight.kernels import Flags, Floats, kernel
+from nearsight.messages import PackedRoster, PackedView, Tick, WholeReward
+from nearsight.view import NOBODY, Actions, Joint, Outcome, Roster, View
 from nearsight.wire import unpack
 
 
@@ -15,38 +17,37 @@ class Perception:
     def __init__(self, brief: Brief, copies: int) -> None:
         self._brief = brief
         self._copies = copies
-        self._sizes = np.array([variable.size for variable in brief.variables])
-        self._dtype = state_dtype(brief.variables)
+        self._states = DigitCodec("states", [each.size for each in brief.variables], copies)
+        self._sums = functools.cache(lambda size: DigitCodec("reward", [size], copies))
         self._no_reward = np.zeros(copies, np.float32)
+        self.actions = DigitCodec("actions", [brief.most_actions], copies)
 
     def view(self, packed: PackedView, last: Roster | None) -> View:
         roster = self._roster(packed.roster, last)
-        shape = len(roster), len(self._sizes), self._copies
-        states = unpack("states", packed.states, self._dtype, *shape)
-        if not states_fit(states, self._sizes):
-            raise ProtocolError("a state is outside its variable's range")
+        rows = self._states.unpack(packed.states, len(roster) * len(self._brief.variables))
+        states = rows.reshape(len(roster), -1, self._copies)
         allowed = self._flags("allowed", packed.allowed, len(self._brief.actions))
         return View(roster, states, allowed, self._flags("deciding", packed.deciding))
 
     def outcome(self, tick: Tick, acted_on: View) -> Outcome:
         actors = self._roster(tick.actors, acted_on.roster)
-        actions = unpack("actions", tick.actions, np.uint8, len(actors), self._copies)
-        if not (
-            bytes_fit(actions, self._brief.most_actions)
-            and bytes_fit(actions[:1], len(self._brief.actions))
-        ):
-            raise ProtocolError("an action is out of range")
-        discount: Floats | float = self._brief.discount
+        joint = Joint(actors, self.actions.unpack(tick.actions, len(actors)))
+        own_actions = len(self._brief.actions)
+        if own_actions < self._brief.most_actions and joint.actions[0].max() >= own_actions:
+            raise ProtocolError("this agent's own action is out of range")
+        discount: Floats | float = float(self._brief.discount)
         if (terminated := self._flags("terminated", tick.terminated)) is not None:
             discount = np.float32(self._brief.discount) * ~terminated
         view = self.view(tick.view, acted_on.roster)
-        return Outcome(Joint(actors, actions), self._reward(tick.reward), discount, view)
+        return Outcome(joint, self._reward(tick.reward), discount, view)
 
-    def _reward(self, packed: bytes | None) -> Floats:
+    def _reward(self, packed: bytes | WholeReward | None) -> Floats:
         if packed is None:
             return self._no_reward
+        if isinstance(packed, WholeReward):
+            return _divided(self._sums(packed.size).unpack(packed.sums, 1)[0], packed.divisor)
         reward = unpack("reward", packed, np.float32, self._copies)
-        if not all_finite(reward):
+        if not _all_finite(reward):
             raise ProtocolError("a reward is not a finite number")
         return reward
 
@@ -66,3 +67,19 @@ class Perception:
             return None
         flags: Flags = unpack(name, packed, np.uint8, *rows, self._copies) != 0
         return flags
+
+
+@kernel
+def _divided(sums: Actions, divisor: float) -> Floats:
+    means = np.empty(len(sums), np.float32)
+    for copy in range(len(sums)):
+        means[copy] = np.float32(sums[copy]) / divisor
+    return means
+
+
+@kernel
+def _all_finite(values: Floats) -> bool:
+    finite = True
+    for place in range(len(values)):
+        finite &= abs(values[place]) < np.float32(np.inf)
+    return finite

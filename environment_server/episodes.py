@@ -12,8 +12,8 @@ from environment_server.rounds import AgentFault, Rounds, all_of_kind
 from environment_server.views import Door
 from environment_server.world_guard import WorldGuard
 from nearsight.description import Sight
+from nearsight.digits import DigitCodec, all_below
 from nearsight.messages import MAX_BATCHES, Act, Begin, Done, Message, Request
-from nearsight.ranges import bytes_fit
 from nearsight.view import JointActions
 from nearsight.world import State
 
@@ -73,7 +73,8 @@ def _batch(
     # Sight has random numbers of its own, so that the world's are the same at every distance.
     noise = np.random.default_rng(plan.seed("sight", *play.place, batch))
     reward = plan.experiment.view.reward if play.learning else None
-    door = Door(layout, plan.neighbourhood, play.sight, reward)
+    door = Door(layout, plan.neighbourhood, play.sight, reward, copies)
+    codec = DigitCodec("actions", [max(map(len, layout.actions))], copies)
 
     now, tick, over = door.look(world.state, noise), 0, world.over
     replies = yield (
@@ -84,33 +85,33 @@ def _batch(
             play.progress,
             plan.seed(agent, *play.place, batch),
             play.sight,
-            door.view(agent, now),
+            view,
             over,
         )
-        for agent in agents
+        for agent, view in enumerate(door.views(now))
     )
     while not over:
-        actions = _joint_action(all_of_kind(Act, replies), world.state, layout.actions, copies)
+        actions = _joint_action(all_of_kind(Act, replies), codec, world.state, layout.actions)
         rewards = world.step(actions, returns)
         before, now, tick = now, door.look(world.state, noise), tick + 1
         over = world.over or tick == play.ticks
         played.steps += copies
         played.events.update(world.state.events)
-        replies = yield (
-            door.tick(agent, batch, before, actions, rewards, now, over) for agent in agents
-        )
+        replies = yield door.ticks(batch, before, actions, rewards, now, over)
     dones = all_of_kind(Done, replies)
     played.out_of_memory += [agent for agent in agents if dones[agent].out_of_memory]
 
 
 def _joint_action(
-    acts: list[Act], state: State, names: Sequence[tuple[str, ...]], copies: int
+    acts: list[Act], codec: DigitCodec, state: State, names: Sequence[tuple[str, ...]]
 ) -> JointActions:
     for agent, act in enumerate(acts):
-        if len(act.actions) != copies:
-            raise AgentFault(agent, f"it sent {len(act.actions)} actions for {copies} copies")
-    actions = np.ndarray((len(acts), copies), np.uint8, b"".join([act.actions for act in acts]))
-    if not bytes_fit(actions, min(map(len, names))):
+        if len(act.actions) != codec.row_bytes:
+            raise AgentFault(
+                agent, f"its actions take {len(act.actions)} bytes, not {codec.row_bytes}"
+            )
+    actions = codec.unchecked(b"".join([act.actions for act in acts]), len(acts))
+    if not all_below(actions, np.fromiter(map(len, names), np.int64), codec.bound):
         for agent, largest in enumerate(actions.max(axis=1)):
             if largest >= len(names[agent]):
                 raise AgentFault(agent, f"action {largest} is not one of its {len(names[agent])}")

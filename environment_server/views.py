@@ -1,19 +1,20 @@
 """The one door: every state, action and reward that reaches an agent is cut out here.
 
-In the paper's terms, `look` is neigh, `_states_of` is f, `_actions_of` is g and `_reward_of` is h.
+In the paper's terms, `look` is neigh, `Cutter.cut` is f and g, and `_reward` is h.
 """
 
-from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from environment_server.gathering import gather, mean_over, sum_over
 from environment_server.neighbourhoods.neighbourhood import Neighbourhood
-from nearsight.description import Sight
-from nearsight.kernels import Floats, Integers, kernel, reads
-from nearsight.messages import PackedRoster, PackedView, Tick
-from nearsight.view import NOBODY, Ids, JointActions, Roster, States
+from nearsight.description import Sight, Variable
+from nearsight.digits import DigitCodec
+from nearsight.messages import PackedRoster, PackedView, Tick, WholeReward
+from nearsight.view import Ids, JointActions, Roster, States
 from nearsight.world import Layout, Rewards, State
 
 
@@ -26,123 +27,99 @@ class Scene(NamedTuple):
     rewards: Sequence[Roster]
 
 
+class Cutter:
+    """Restricts an array of [agent, variable, copy] to each agent's roster, and packs it."""
+
+    def __init__(self, name: str, variables: Sequence[Variable], copies: int, moving: bool) -> None:
+        self.codec = DigitCodec(name, [each.size for each in variables], copies)
+        self._periods = np.array([each.size if each.relative else 0 for each in variables])
+        self._same_for_all = not moving and not self._periods.any()
+
+    def cut(self, everything: States, rosters: Sequence[Roster]) -> Iterator[bytes]:
+        agents, _, copies = everything.shape
+        if self._same_for_all:  # Then each agent's rows need packing only once.
+            packed = self.codec.pack(everything.reshape(-1, copies)).reshape(agents, -1)
+            return (packed.take(roster.agents, axis=0).tobytes() for roster in rosters)
+        views = (gather(roster.agents, everything, self._periods) for roster in rosters)
+        return (self.codec.pack(view.reshape(-1, copies)).tobytes() for view in views)
+
+
 class Door:
     def __init__(
-        self, layout: Layout, neighbourhood: Neighbourhood, sight: Sight, reward: str | None
+        self,
+        layout: Layout,
+        neighbourhood: Neighbourhood,
+        sight: Sight,
+        reward: str | None,
+        copies: int,
     ) -> None:
         """`reward` is "partial", "global" or "own", or None to send no rewards."""
-        self._layout, self._neighbourhood = layout, neighbourhood
+        self._layout, self._neighbourhood, self._reward_kind = layout, neighbourhood, reward
         self._distances = sight.states, sight.actions, sight.rewards
-        self._reward = reward
-        self._periods = np.array([each.size if each.relative else 0 for each in layout.variables])
+        action = Variable("action", max(map(len, layout.actions)))
+        self._states = Cutter("states", layout.variables, copies, neighbourhood.moving)
+        self._actions = Cutter("actions", [action], copies, neighbourhood.moving)
+        self._sums = functools.cache(lambda size: DigitCodec("reward", [size], copies))
+        self._everyone = np.arange(len(layout.agents), dtype=np.int16)[:, None]
         self._scene: Scene | None = None
 
     def look(self, state: State, rng: np.random.Generator) -> Scene:
-        farthest = max(self._distances)
-        rosters = self._neighbourhood.rosters(state.variables, farthest, rng)
         if self._scene is None or self._neighbourhood.moving:
+            farthest = max(self._distances)
+            rosters = self._neighbourhood.rosters(state.variables, farthest, rng)
             nearer = set(self._distances) - {farthest}
             cut = {distance: [each.within(distance) for each in rosters] for distance in nearer}
             self._scene = Scene(state, *(cut.get(each, rosters) for each in self._distances))
         return Scene(state, *self._scene[1:])
 
-    def view(self, agent: int, now: Scene, before: Scene | None = None) -> PackedView:
-        state, roster = now.state, now.states[agent]
-        actions = len(self._layout.actions[agent])
-        return PackedView(
-            _states_of(roster.agents, state.variables, self._periods).tobytes(),
-            None if before and before.states[agent] is roster else _packed(roster),
-            None if state.allowed is None else state.allowed[agent, :actions].tobytes(),
-            None if state.deciding is None else state.deciding[agent].tobytes(),
-        )
+    def views(self, now: Scene, before: Scene | None = None) -> Iterator[PackedView]:
+        allowed, deciding = now.state.allowed, now.state.deciding
+        unchanged = before is not None and before.states is now.states
+        for agent, states in enumerate(self._states.cut(now.state.variables, now.states)):
+            own_actions = len(self._layout.actions[agent])
+            yield PackedView(
+                states,
+                None if unchanged else _packed(now.states[agent]),
+                None if allowed is None else allowed[agent, :own_actions].tobytes(),
+                None if deciding is None else deciding[agent].tobytes(),
+            )
 
-    def tick(
+    def ticks(
         self,
-        agent: int,
         batch: int,
         before: Scene,
         actions: JointActions,
         rewards: Rewards,
         now: Scene,
         over: bool,
-    ) -> Tick:
+    ) -> Iterator[Tick]:
         """Actions and rewards are those of the agents in sight when the actions were chosen."""
-        actors, terminated = before.actions[agent], now.state.terminated
-        return Tick(
-            batch,
-            self.view(agent, now, before),
-            _actions_of(actors.agents, actions).tobytes(),
-            None if actors is before.states[agent] else _packed(actors),
-            self._reward_for(agent, before.rewards[agent], rewards),
-            None if terminated is None else terminated[agent].tobytes(),
-            over,
-        )
+        terminated = now.state.terminated
+        joints = self._actions.cut(actions.reshape(len(actions), 1, -1), before.actions)
+        parts = zip(self.views(now, before), joints, self._rewards(rewards, before), strict=True)
+        for agent, (view, joint, reward) in enumerate(parts):
+            actors = None if before.actions is before.states else _packed(before.actions[agent])
+            ended = None if terminated is None else terminated[agent].tobytes()
+            yield Tick(batch, view, joint, actors, reward, ended, over)
 
-    def _reward_for(self, agent: int, roster: Roster, rewards: Rewards) -> bytes | None:
-        match self._reward:
+    def _rewards(self, rewards: Rewards, scene: Scene) -> Iterable[bytes | WholeReward | None]:
+        match self._reward_kind:
             case "partial":
-                return _reward_of(roster.agents, rewards).tobytes()
+                return (self._reward(roster.agents, rewards) for roster in scene.rewards)
             case "own":
-                return rewards[agent].tobytes()
+                return (self._reward(agent[None], rewards) for agent in self._everyone)
             case "global":
-                if agent == 0:  # Agents are served in order, and all get the same.
-                    self._team_reward = rewards.mean(axis=0).tobytes()
-                return self._team_reward
-        return None
+                return [self._reward(self._everyone, rewards)] * len(rewards)
+        return [None] * len(rewards)
+
+    def _reward(self, seen: Ids, rewards: Rewards) -> bytes | WholeReward:
+        """The mean over those seen. Small whole numbers travel as their sum, in a few bits."""
+        size = len(seen) * int(self._layout.reward_range[1]) + 1
+        if rewards.dtype == np.uint8 and seen.shape[1] == 1 and size <= 256:
+            sums, count = sum_over(seen, rewards)
+            return WholeReward(self._sums(size).pack(sums).tobytes(), size, count)
+        return mean_over(seen, rewards).tobytes()
 
 
 def _packed(roster: Roster) -> PackedRoster:
     return PackedRoster(len(roster), roster.agents.tobytes(), roster.distances.tobytes())
-
-
-@kernel
-def _states_of(seen: Ids, states: States, periods: Integers) -> States:
-    """`periods` holds the size of each relative variable, and zero for the others."""
-    _, variables, copies = states.shape
-    view = np.empty((len(seen), variables, copies), states.dtype)
-    for slot in range(len(seen)):
-        who = seen[slot]
-        for variable in range(variables):
-            values, period = view[slot, variable], periods[variable]
-            if len(who) == 1 and who[0] != NOBODY:
-                theirs = states[who[0], variable]
-                for copy in range(copies):
-                    values[copy] = theirs[copy]
-            else:
-                for copy in range(copies):
-                    values[copy] = states[max(who[copy], 0), variable, copy] * (who[copy] != NOBODY)
-            if period:
-                own = states[seen[0, 0], variable]
-                for copy in range(copies):
-                    offset = np.int32(values[copy]) - np.int32(own[copy])
-                    offset += period if offset < 0 else 0
-                    values[copy] = offset * (who[min(copy, len(who) - 1)] != NOBODY)
-    return view
-
-
-@kernel
-def _actions_of(seen: Ids, actions: JointActions) -> JointActions:
-    copies = actions.shape[1]
-    as_states = actions.reshape(len(actions), 1, copies)
-    return _states_of(seen, as_states, np.zeros(1, np.int64)).reshape(len(seen), copies)
-
-
-@kernel
-def _reward_of(seen: Ids, rewards: Annotated[NDArray[Any], reads(np.float32, 2)]) -> Floats:
-    """The mean over those in sight. It is summed in double precision to be the same for all."""
-    copies = rewards.shape[1]
-    total, count = np.zeros(copies, np.float64), np.zeros(seen.shape[1], np.float32)
-    for who in seen:
-        if len(who) == 1 and who[0] != NOBODY:
-            theirs = rewards[who[0]]
-            for copy in range(copies):
-                total[copy] += theirs[copy]
-            count += 1
-        else:
-            for copy in range(copies):
-                total[copy] += rewards[max(who[copy], 0), copy] if who[copy] != NOBODY else 0
-                count[copy] += who[copy] != NOBODY
-    mean = np.empty(copies, np.float32)
-    for copy in range(copies):
-        mean[copy] = np.float32(total[copy]) / (count[0] if len(count) == 1 else count[copy])
-    return mean

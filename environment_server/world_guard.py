@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearsight.description import state_dtype
+from nearsight.digits import all_below
 from nearsight.errors import RunFailed
-from nearsight.kernels import kernel, reads, writes
-from nearsight.ranges import states_fit
+from nearsight.kernels import kernel, writes
+from nearsight.limits import MAX_VALUES
 from nearsight.view import JointActions, States
 from nearsight.world import Rewards, State, World
 
@@ -32,17 +33,22 @@ class WorldGuard:
     def step(self, actions: JointActions, returns: NDArray[np.float64]) -> Rewards:
         """Advance one tick, and add the team's discounted mean reward to `returns`."""
         state, rewards = self._world.step(self.state, actions, self._rng)
-        rewards = self._array("rewards", rewards, np.float32, self._shape)
+        whole = getattr(rewards, "dtype", None) in (np.uint8, np.bool_)
+        rewards = self._array("rewards", rewards, np.uint8 if whole else np.float32, self._shape)
+        if not _all_within(rewards, *self._layout.reward_range):
+            raise self._fault(
+                f"rewards from {rewards.min()} to {rewards.max()}, "
+                f"outside its reward_range of {self._layout.reward_range}"
+            )
         if self.state.terminated is not None:
-            rewards = np.where(self.state.terminated, np.float32(0), rewards)
-        if not _add_mean(returns, rewards, self._layout.discount**self._tick):
-            raise self._fault("a reward that is not a finite number")
+            rewards = rewards * ~self.state.terminated
+        _add_mean(returns, rewards, self._layout.discount**self._tick)
         self._tick += 1
         self.state = self._checked(state, self.state.terminated)
         return rewards
 
     def _checked(self, state: State, terminated: NDArray[np.bool_] | None) -> State:
-        variables = self._variables(state.variables)
+        variables = self._variables(np.asarray(state.variables))
         if self._tick == self._layout.horizon:
             terminated = np.ones(self._shape, np.bool_)
         masks = state.allowed, state.deciding, state.terminated, terminated
@@ -69,8 +75,9 @@ class WorldGuard:
     def _variables(self, given: States) -> States:
         shape = self._shape[0], len(self._sizes), self._shape[1]
         variables = self._array("variables", given, self._dtype, shape)
-        survived_cast = variables is given or np.array_equal(variables, given)
-        if not (survived_cast and states_fit(variables, self._sizes)):
+        survived_cast = given.dtype == self._dtype or np.array_equal(variables, given)
+        rows = variables.reshape(-1, shape[2])
+        if not (survived_cast and all_below(rows, self._sizes, MAX_VALUES)):
             for index, variable in enumerate(self._layout.variables):
                 for value in np.setdiff1d(given[:, index], np.arange(variable.size)):
                     raise self._fault(
@@ -79,7 +86,7 @@ class WorldGuard:
         return variables
 
     def _array(self, name: str, given: Any, dtype: Any, shape: tuple[int, ...]) -> NDArray[Any]:
-        array = np.ascontiguousarray(given, dtype)
+        array = np.asarray(given).astype(dtype, order="C", copy=False)
         if array.shape != shape:
             raise self._fault(f"{name} with shape {array.shape} where {shape} is needed")
         return array
@@ -89,20 +96,24 @@ class WorldGuard:
 
 
 @kernel
+def _all_within(rewards: Rewards, low: float, high: float) -> bool:
+    flat, within = rewards.ravel(), True
+    for place in range(len(flat)):
+        within &= (low <= np.float32(flat[place])) & (np.float32(flat[place]) <= high)
+    return within
+
+
+@kernel
 def _add_mean(
     returns: Annotated[NDArray[np.float64], writes(np.float64, 1)],
-    rewards: Annotated[Rewards, reads(np.float32, 2)],
+    rewards: Rewards,
     weight: Annotated[float, numba.float64],
-) -> bool:
-    """Return whether all is still finite."""
+) -> None:
     agents, copies = rewards.shape
     team = np.zeros(copies, np.float32)
     for agent in range(agents):
         reward = rewards[agent]
         for copy in range(copies):
-            team[copy] += reward[copy]
-    finite = True
+            team[copy] += np.float32(reward[copy])
     for copy in range(copies):
         returns[copy] += team[copy] * (weight / agents)
-        finite &= abs(team[copy]) < np.float32(np.inf)
-    return finite

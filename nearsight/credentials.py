@@ -29,7 +29,7 @@ class KeyFile(BaseModel):
 
     def write(self, path: Path) -> None:
         """Readable by its owner alone from the first byte, and never over an older key."""
-        with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:  # noqa: PTH123
+        with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(self.model_dump_json(indent=2) + "\n")
 
 

@@ -32,6 +32,13 @@ class PackedView:
     deciding: StrictBytes | None = None
 
 
+@dataclass
+class WholeReward:
+    sums: StrictBytes
+    size: Annotated[int, Strict(), Field(ge=1, le=256)]
+    divisor: Annotated[int, Strict(), Field(ge=1, le=MAX_AGENTS)]
+
+
 # From the server, outside the numbered requests.
 
 
@@ -78,7 +85,7 @@ class Tick:
     view: PackedView
     actions: StrictBytes
     actors: PackedRoster | None  # None: the roster of the view that was acted on
-    reward: StrictBytes | None
+    reward: WholeReward | StrictBytes | None
     terminated: StrictBytes | None
     over: StrictBool
 

@@ -1,7 +1,9 @@
 """Settings of the operating system that a server or an agent needs."""
 
 import contextlib
+import os
 import resource
+import sys
 
 from nearsight.errors import BadInput
 
@@ -14,11 +16,18 @@ def keep_freed_memory() -> None:
     bytes(30 * 2**20)
 
 
+def finish_before_yielding() -> None:
+    """On Linux, ask not to pre-empt others on waking. Each switch costs the cache."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 def allow_open_files(needed: int) -> None:
     """At the limit, ZeroMQ aborts or spins, so raise it beforehand."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft == resource.RLIM_INFINITY or soft >= needed:
-        return
+        return None
     with contextlib.suppress(ValueError, OSError):
         return resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
     raise BadInput(

@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
 from nearsight.description import Variable
+from nearsight.kernels import reads
 from nearsight.sections import Section
 from nearsight.view import JointActions, States
 
@@ -48,8 +49,8 @@ class State:
     """How often things worth reporting happened on the way to this state, over all copies."""
 
 
-Rewards = NDArray[np.float32]
-"""[agent, copy]"""
+Rewards = Annotated[NDArray[Any], reads(np.float32, 2), reads(np.uint8, 2)]
+"""[agent, copy]. Any number type will do, and uint8 is the fastest."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,6 @@ class PJA(Tabular):
             outcome = await episode.act(action)
             next_state = q.rows(outcome.view, episode.learning)
             if episode.learning:
-                target = outcome.reward + outcome.discount * q.best_value(next_state)
+                target = q.backup(outcome, next_state)  # r + γ max Q(s', ·)
                 q.update(state, view, outcome.joint, target)
             view, state = outcome.view, next_state

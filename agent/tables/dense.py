@@ -3,18 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import astuple
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from agent.tables.table import ENTRY, Entries, Table, TableOptions
 from nearsight.description import Sight
+from nearsight.digits import Digits
 from nearsight.kernels import Indices, kernel, reads, writes
 from nearsight.learner import Arrays
 from nearsight.view import Joint, View
 
-Digits = Annotated[NDArray[np.unsignedinteger[Any]], reads(np.uint8, 2), reads(np.uint16, 2)]
+_NO_ROWS = np.zeros(0, np.uint32)
 
 
 class DenseTable(Table):
@@ -52,14 +53,14 @@ class DenseTable(Table):
         return self.size(len(self.best_values), self._width)
 
     def rows(self, view: View, grow: bool) -> Indices:
-        return _number(view.states.reshape(-1, view.copies), self._state_strides)
+        return _number(view.states.reshape(-1, view.copies), self._state_strides, _NO_ROWS, 0)
 
     def _visit(self, rows: Indices, view: View, joint: Joint) -> Indices:
-        return _append_digits(rows, self._width, joint.actions, self._action_strides)
+        return _number(joint.actions, self._action_strides, rows, self._width)
 
-    def _refresh_best(self, rows: Indices, visited: Indices) -> None:
+    def _refresh_best(self, moved: Indices) -> None:
         tables = self.entries, self._own_action, self.best_values, self.best_actions
-        _refresh(rows, self._stale, *tables)
+        _refresh(moved, self._stale, *tables)
 
     def project(self, view: View, joint: Joint) -> Entries:
         # Slots go by distance, so this table's agents come first and the strides end with them.
@@ -78,7 +79,7 @@ class DenseTable(Table):
     def restored(cls, options: TableOptions, saved: Arrays, narrower: Sequence[Table]) -> Self:
         table = cls(options, Sight(*saved["sight"].tolist()), saved["in_sight"])
         table.entries[saved["visited"]] = saved["entries"]
-        table._refresh_best(saved["visited"] // np.uint32(table._width), saved["visited"])
+        table._refresh_best(saved["visited"])
         return table
 
 
@@ -89,42 +90,34 @@ def _place_values(agents: NDArray[np.int16], base: int) -> Indices:
 
 
 @kernel
-def _number(digits: Digits, strides: Indices) -> Indices:
-    numbers = np.zeros(digits.shape[1], np.uint32)
-    for place in range(len(strides)):
-        digit, stride = digits[place], strides[place]
+def _number(digits: Digits, strides: Indices, rows: Indices, width: int) -> Indices:
+    """rows × width + Σ digit × stride. Three digits to a pass saves most of the memory traffic."""
+    numbers, last = np.empty(digits.shape[1], np.uint32), len(strides) - 1
+    for first in range(0, len(strides), 3):
+        a, b, c = digits[first], digits[min(first + 1, last)], digits[min(first + 2, last)]
+        x = strides[first]
+        y = strides[first + 1] if first + 1 <= last else np.uint32(0)
+        z = strides[first + 2] if first + 2 <= last else np.uint32(0)
         for copy in range(len(numbers)):
-            numbers[copy] += stride * digit[copy]
-    return numbers
-
-
-@kernel
-def _append_digits(
-    rows: Indices,
-    width: int,
-    actions: Annotated[NDArray[np.uint8], reads(np.uint8, 2)],
-    strides: Indices,
-) -> Indices:
-    numbers = _number(actions, strides)
-    for copy in range(len(numbers)):
-        numbers[copy] += rows[copy] * np.uint32(width)
+            so_far = numbers[copy] if first else rows[copy] * np.uint32(width) if width else 0
+            numbers[copy] = np.uint32(so_far) + x * a[copy] + y * b[copy] + z * c[copy]
     return numbers
 
 
 @kernel
 def _refresh(
-    rows: Indices,
+    moved: Indices,
     stale: Annotated[NDArray[np.bool_], writes(np.bool_, 1)],
     entries: Entries,
     own_action: Annotated[NDArray[np.uint8], reads(np.uint8, 1)],
     best_values: Annotated[NDArray[np.float32], writes(np.float32, 1)],
     best_actions: Annotated[NDArray[np.uint8], writes(np.uint8, 1)],
 ) -> None:
-    """Find the best entry of each touched row, once however many copies touched it."""
     width = np.uint64(len(own_action))
+    rows = moved // np.uint32(width)
     for row in rows:
         stale[row] = True
-    for row in rows if len(rows) < len(stale) else np.arange(len(stale)).astype(np.uint32):
+    for row in rows:
         if stale[row]:
             stale[row] = False
             best_value, best = np.float32(-np.inf), np.uint64(0)

@@ -27,7 +27,7 @@ ROW = np.dtype(
         ("stale", np.bool_),
     ]
 )
-LINK = np.dtype([("older_entry", np.uint32), ("own_action", np.uint8)])
+LINK = np.dtype([("row", np.uint32), ("older_entry", np.uint32), ("own_action", np.uint8)])
 ROW_BYTES = BYTES_PER_KEY + ROW.itemsize + 5
 ENTRY_BYTES = BYTES_PER_KEY + ENTRY.itemsize + LINK.itemsize
 
@@ -91,9 +91,9 @@ class SparseTable(Table):
             _link(new, rows, visited, joint.actions[0], self._rows, self._links, self.entries)
         return visited
 
-    def _refresh_best(self, rows: Indices, visited: Indices) -> None:
+    def _refresh_best(self, moved: Indices) -> None:
         bests = self.best_values, self.best_actions
-        _refresh(rows, visited, self._rows, self._links, self.entries, *bests)
+        _refresh(moved, self._rows, self._links, self.entries, *bests)
 
     def project(self, view: View, joint: Joint) -> Entries:
         found = self._entry_index.find(entry_keys(view, joint, self.sight, self._relative))
@@ -147,6 +147,7 @@ def _link(
     for copy in copies:
         row, number = rows[row_numbers[copy]], visited[copy]
         if number > row["newest_entry"]:  # Several copies can bring the same new entry.
+            links[number]["row"] = row_numbers[copy]
             links[number]["older_entry"] = row["newest_entry"]
             links[number]["own_action"] = own_actions[copy]
             row["newest_entry"] = number
@@ -156,8 +157,7 @@ def _link(
 
 @kernel
 def _refresh(
-    row_numbers: Indices,
-    visited: Indices,
+    moved: Indices,
     rows: Rows,
     links: Links,
     entries: Entries,
@@ -165,16 +165,15 @@ def _refresh(
     best_actions: Annotated[NDArray[np.uint8], writes(np.uint8, 1)],
 ) -> None:
     """Search a row's list only if its best may have changed, and only once."""
-    for copy in range(len(visited)):
-        number, row = row_numbers[copy], rows[row_numbers[copy]]
-        value, best_value = entries[visited[copy]]["value"], best_values[number]
-        if visited[copy] == row["best_entry"] and value >= best_value:
+    for entry in moved:
+        number, value = links[entry]["row"], entries[entry]["value"]
+        best = rows[number]["best_entry"]
+        if entry == best and value >= best_values[number]:
             best_values[number] = value
-        elif (
-            visited[copy] == row["best_entry"] or row["best_entry"] == ABSENT or value > best_value
-        ):
-            row["stale"] = True
-    for number in row_numbers:
+        elif entry == best or best == ABSENT or value > best_values[number]:
+            rows[number]["stale"] = True
+    for changed in moved:
+        number = links[changed]["row"]
         row = rows[number]
         if not row["stale"]:
             continue

@@ -11,9 +11,17 @@ from numpy.typing import NDArray
 from nearsight.description import Brief, Sight
 from nearsight.kernels import Floats, Indices, kernel, writes
 from nearsight.learner import Arrays
-from nearsight.view import Actions, Joint, View
+from nearsight.view import Actions, Joint, Outcome, View
 
-ENTRY = np.dtype([("value", np.float32), ("visits", np.float32)], align=True)
+ENTRY = np.dtype(
+    [
+        ("value", np.float32),
+        ("visits", np.float32),
+        ("new_error", np.float32),  # This and the next are zero between updates.
+        ("new_visits", np.float32),
+    ],
+    align=True,
+)
 Entries = Annotated[NDArray[np.void], writes(ENTRY, 1)]
 
 
@@ -48,14 +56,20 @@ class Table(ABC):
         """Each copy's row. Without `grow`, rows that are new last only until the next call."""
 
     def best_value(self, rows: Indices) -> Floats:
-        return _values_at(self.best_values, rows)
+        return self.best_values.take(rows)
+
+    def backup(self, outcome: Outcome, next_rows: Indices) -> Floats:
+        """r + γ max Q(s', ·)"""
+        if isinstance(outcome.discount, float):  # One pass in place of three.
+            return _backup(outcome.reward, outcome.discount, self.best_values, next_rows)
+        return outcome.reward + outcome.discount * self.best_value(next_rows)
 
     def best_action(self, rows: Indices) -> Actions:
         """The agent's own part of each row's best joint action."""
         return _actions_at(self.best_actions, rows)
 
     def update(self, rows: Indices, view: View, joint: Joint, targets: Floats) -> None:
-        """Move each copy's entry towards its target, one copy after another."""
+        """Move each entry that was visited towards the mean of its copies' targets."""
         options = self.options
         if not options.joint_actions:
             joint = joint.own()
@@ -64,17 +78,17 @@ class Table(ABC):
             rows, targets = rows[chose], targets[chose]
             view, joint = view.select(chose), joint.select(chose)
         visited = self._visit(rows, view, joint)
-        if not self.full:
-            steps = options.first_step, options.step_halves_after, options.hysteresis
-            _move_towards(self.entries, visited, targets, *steps)
-            self._refresh_best(rows, visited)
+        _note_errors(self.entries, visited, targets, options.hysteresis)
+        steps = options.first_step, options.step_halves_after
+        self._refresh_best(_move(self.entries, visited, *steps))
 
     @abstractmethod
     def _visit(self, rows: Indices, view: View, joint: Joint) -> Indices:
-        """Each copy's entry, made if need be."""
+        """Each copy's entry, made if need be. Empty once the table is full."""
 
     @abstractmethod
-    def _refresh_best(self, rows: Indices, visited: Indices) -> None: ...
+    def _refresh_best(self, moved: Indices) -> None:
+        """Find the best entry again in the rows of these entries."""
 
     @abstractmethod
     def project(self, view: View, joint: Joint) -> Entries:
@@ -99,32 +113,46 @@ class Table(ABC):
 
 
 @kernel
-def _move_towards(
-    entries: Entries,
-    visited: Indices,
-    targets: Floats,
-    first_step: float,
-    halves_after: float,
-    hysteresis: float,
-) -> None:
-    """Q += α (target - Q), where α = first_step / (1 + visits / halves_after)."""
+def _note_errors(entries: Entries, visited: Indices, targets: Floats, hysteresis: float) -> None:
     for copy in range(len(visited)):
         entry = entries[visited[copy]]
-        step = first_step * halves_after / (halves_after + entry["visits"])
         error = targets[copy] - entry["value"]
-        entry["value"] += step * max(error, hysteresis * error)
-        entry["visits"] += np.float32(1)
+        entry["new_error"] += error if hysteresis == 1 else max(error, hysteresis * error)
+        entry["new_visits"] += np.float32(1)
+
+
+@kernel
+def _move(entries: Entries, visited: Indices, first_step: float, halves_after: float) -> Indices:
+    """Q += α (target - Q), where α = first_step / (1 + visits / halves_after).
+
+    k visits on one tick move it by kα / (1 + (k - 1)α) of their mean error: about as far as k
+    updates in a row would, and never past the mean. Return the entries that moved.
+    """
+    candidates = (
+        visited if len(visited) < len(entries) else np.arange(len(entries), dtype=np.uint32)
+    )
+    moved, count = np.empty(len(candidates), np.uint32), 0
+    for number in candidates:
+        entry = entries[number]
+        if entry["new_visits"]:
+            step, one = first_step * halves_after / (halves_after + entry["visits"]), np.float32(1)
+            entry["value"] += entry["new_error"] * step / (one + (entry["new_visits"] - one) * step)
+            entry["visits"] += entry["new_visits"]
+            entry["new_error"] = entry["new_visits"] = 0
+            moved[count] = number
+            count += 1
+    return moved[:count]
+
+
+@kernel
+def _backup(rewards: Floats, discount: float, values: Floats, rows: Indices) -> Floats:
+    targets = np.empty(len(rows), np.float32)
+    for copy in range(len(rows)):
+        targets[copy] = rewards[copy] + discount * values[rows[copy]]
+    return targets
 
 
 # numpy's take() would first widen the indices, which costs more than the look-up.
-@kernel
-def _values_at(values: Floats, rows: Indices) -> Floats:
-    found = np.empty(len(rows), np.float32)
-    for copy in range(len(rows)):
-        found[copy] = values[rows[copy]]
-    return found
-
-
 @kernel
 def _actions_at(actions: Actions, rows: Indices) -> Actions:
     found = np.empty(len(rows), np.uint8)

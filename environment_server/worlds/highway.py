@@ -103,8 +103,8 @@ def _drive_alone(
 @kernel
 def _collide(
     before: States,
-    after: Annotated[States, writes(np.uint8, 3), writes(np.uint16, 3)],
-    rewards: Annotated[Rewards, writes(np.float32, 2)],
+    after: Annotated[NDArray[Any], writes(np.uint8, 3), writes(np.uint16, 3)],
+    rewards: Annotated[NDArray[np.float32], writes(np.float32, 2)],
     lanes: int,
     length: int,
 ) -> None:

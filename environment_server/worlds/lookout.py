@@ -51,7 +51,7 @@ class Lookout(World):
         self, state: State, actions: JointActions, rng: np.random.Generator
     ) -> tuple[State, Rewards]:
         targets = np.roll(state.variables[:, 0], -self._reach, axis=0)
-        return self.reset(actions.shape[1], rng), (actions == targets).astype(np.float32)
+        return self.reset(actions.shape[1], rng), (actions == targets).view(np.uint8)
 
     def model(self) -> list[LocalModel]:
         def rule(

@@ -60,9 +60,10 @@ def chance_to_progress(status: int, load: int, chances: Chances) -> Any:
 @inline
 def advance(
     status: int, load: int, reboot: int, worsens: bool, progresses: bool
-) -> tuple[int, int]:
+) -> tuple[Any, Any]:
     keeps_job = (reboot == 0) & (status != DEAD) & (load != SUCCESS)
-    return GOOD if reboot else status + worsens, load + progresses if keeps_job else IDLE
+    new_status = np.uint8(GOOD) if reboot else np.uint8(status + worsens)
+    return new_status, np.uint8(load + progresses) if keeps_job else np.uint8(IDLE)
 
 
 class SysAdmin(World):
@@ -152,8 +153,9 @@ def _step(
 ) -> tuple[NDArray[np.uint8], Rewards]:
     count, _, copies = machines.shape
     after = np.empty((count, 2, copies), np.uint8)
-    rewards = np.empty((count, copies), np.float32)
+    rewards = np.empty((count, copies), np.uint8)
     exposure = np.empty(copies, np.float32)
+    worsens, progresses = np.empty(copies, np.bool_), np.empty(copies, np.bool_)
     for machine in range(count):
         influences = parents[first_parent[machine] : first_parent[machine + 1]]
         exposure[:] = 0
@@ -166,10 +168,12 @@ def _step(
         new_status, new_load, reward = after[machine, 0], after[machine, 1], rewards[machine]
         for copy in range(copies):
             health, luck = draw(key, machine * copies + copy)
-            worsens = health < chance_to_worsen(status[copy], exposure[copy] * per_parent, chances)
-            progresses = luck < chance_to_progress(status[copy], load[copy], chances)
+            risk = chance_to_worsen(status[copy], exposure[copy] * per_parent, chances)
+            worsens[copy] = health < risk
+            progresses[copy] = luck < chance_to_progress(status[copy], load[copy], chances)
+        for copy in range(copies):  # A loop of bytes alone fits eight times as many in a vector.
             status_after, load_after = advance(
-                status[copy], load[copy], reboot[copy], worsens, progresses
+                status[copy], load[copy], reboot[copy], worsens[copy], progresses[copy]
             )
             new_status[copy], new_load[copy] = status_after, load_after
             reward[copy] = load_after == SUCCESS
