@@ -1,7 +1,7 @@
 """Runs a learner's `play` coroutine: requests wake it, and what it awaits becomes the reply."""
 
 import types
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from agent.perception import Perception
 from nearsight.digits import all_below
 from nearsight.errors import ProtocolError
 from nearsight.learner import Learner
-from nearsight.messages import Act, Begin, Done, Reply, Tick
-from nearsight.view import Actions, JointActions, Outcome
+from nearsight.letters import pack_letter, unpack_letter
+from nearsight.messages import Act, Begin, Done, Inbox, Post, Reply, Tick
+from nearsight.view import Actions, JointActions, Letter, Outcome
 
 
 @types.coroutine
@@ -48,10 +49,18 @@ class LiveEpisode:
         self.view, self.over = outcome.view, request.over
         return outcome
 
+    async def talk(self, letters: ArrayLike | Mapping[int, ArrayLike]) -> list[Letter]:
+        addressed = letters.items() if isinstance(letters, Mapping) else [(None, letters)]
+        post = Post([pack_letter(to, data, self.view.copies) for to, data in addressed])
+        request = await _reply_and_wait(post)
+        if not isinstance(request, Inbox):
+            raise ProtocolError("a post must be followed by an inbox")
+        return [unpack_letter(letter, self.view.copies) for letter in request.letters]
+
     def explore(self, actions: Actions, chance: float) -> Actions:
         return explore(actions, chance, self._action_count, self.view.allowed, self.rng)
 
-    def resume(self, request: Tick | None) -> Reply:
+    def resume(self, request: Tick | Inbox | None) -> Reply:
         """Let the learner run until it next has to wait."""
         try:
             reply: Reply = self._play.send(request)

@@ -65,7 +65,7 @@ class Agent:
 
     def _answer(self, request: m.Message) -> m.Reply:
         match request:
-            case m.Tick() if request.batch in self._episodes:
+            case m.Tick() | m.Inbox() if request.batch in self._episodes:
                 return self._resume(request.batch, request)
             case m.Begin():
                 self._episodes[request.batch] = LiveEpisode(self.learner, request)
@@ -79,7 +79,7 @@ class Agent:
                 return m.Ready()
         raise ProtocolError(f"a {type(request).__name__.lower()} message is out of place")
 
-    def _resume(self, batch: int, request: m.Tick | None) -> m.Reply:
+    def _resume(self, batch: int, request: m.Tick | m.Inbox | None) -> m.Reply:
         reply = self._episodes[batch].resume(request)
         if isinstance(reply, m.Done):
             del self._episodes[batch]

@@ -54,6 +54,10 @@ Record = Training | Evaluation | Saving | Loading
 class Journal(BaseModel):
     distance: int = 0
     """The distance that the agents' present state was learned at."""
+    episodes: int = 0
+    ticks: int = 0
+    rounds: int = 0
+    """These three number the trace."""
     records: list[Annotated[Record, Field(discriminator="kind")]] = Field(default_factory=list)
 
     @property

@@ -39,7 +39,7 @@ class Listener:
                 whole = not frame.more
                 while frame.more:
                     frame = receive(copy=False)
-                key = str(frame.get("User-Id")).encode() if self._encrypted else None  # type: ignore[arg-type]
+                key = str(frame.get("User-Id")).encode() if self._encrypted else None
                 server.receive(
                     address, key or address[:TOKEN_LENGTH], frame.buffer if whole else b""
                 )

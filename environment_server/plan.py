@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from environment_server.neighbourhoods.neighbourhood import Neighbourhood
 from nearsight.description import Brief
 from nearsight.settings import Experiment
-from nearsight.world import World
+from nearsight.world import Layout, World
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,10 @@ class Plan:
     experiment: Experiment
     world: World
     neighbourhood: Neighbourhood
+
+    @property
+    def layout(self) -> Layout:
+        return self.world.layout
 
     def seed(self, *place: object) -> int:
         """The seed for one use at one place in the schedule. A hash, so one tells of no other."""

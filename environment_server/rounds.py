@@ -3,9 +3,11 @@
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import TypeVar
 
+from environment_server.recorder import BETWEEN_EPISODES, Moment, Recorder, RoundRecord
 from nearsight.errors import RunFailed
 from nearsight.limits import MAX_MESSAGE_BYTES
 from nearsight.messages import Message, Request
+from nearsight.trace_format import SERVER
 from nearsight.wire import KINDS, encode
 
 Kind = TypeVar("Kind")
@@ -22,9 +24,10 @@ class AgentFault(Exception):
 class Round:
     """Await it for the replies. They come in the agents' order, whichever arrived first."""
 
-    def __init__(self) -> None:
+    def __init__(self, record: RoundRecord) -> None:
         self.unanswered: dict[int, bytes] = {}
         self.replies: dict[int, Message] = {}
+        self.record = record
 
     def __await__(self) -> Generator[None, None, list[Message]]:
         while self.unanswered:
@@ -35,17 +38,18 @@ class Round:
 class Rounds:
     """The rounds of one epoch."""
 
-    def __init__(self, epoch: int, send: Callable[[int, bytes], None]) -> None:
+    def __init__(self, epoch: int, send: Callable[[int, bytes], None], recorder: Recorder) -> None:
         self.epoch = epoch
+        self.recorder = recorder
         self.bytes_carried = 0
         self._send = send
         self._posted = 0
         self._open: dict[int, Round] = {}
 
-    def post(self, requests: Iterable[Request]) -> Round:
+    def post(self, requests: Iterable[Request], moment: Moment = BETWEEN_EPISODES) -> Round:
         """Send one request to each agent, in order."""
         number, self._posted = self._posted, self._posted + 1
-        posted = self._open[number] = Round()
+        posted = self._open[number] = Round(self.recorder.open_round(moment))
         for agent, request in enumerate(requests):
             payload = posted.unanswered[agent] = encode(request, self.epoch, number)
             if len(payload) > MAX_MESSAGE_BYTES:
@@ -54,6 +58,7 @@ class Rounds:
                     f"{MAX_MESSAGE_BYTES >> 20} MB. Lower view.distance or the number of copies."
                 )
             self.bytes_carried += len(payload)
+            posted.record.request(agent, request, len(payload))
             self._send(agent, payload)
         return posted
 
@@ -61,16 +66,19 @@ class Rounds:
         """Take a reply unless it is a repeat. Return whether it completes its round."""
         answered = self._open.get(number)
         if answered is None or answered.unanswered.pop(agent, None) is None:
+            self.recorder.stray("repeat", agent, SERVER, size)
             return False
+        answered.record.reply(agent, reply, size)
         answered.replies[agent] = reply
         self.bytes_carried += size
         if not answered.unanswered:
-            del self._open[number]
+            self._open.pop(number).record.close(self.epoch, number)
         return not answered.unanswered
 
     def resend(self, agent: int) -> None:
         for posted in self._open.values():
             if agent in posted.unanswered:
+                self.recorder.stray("repeat", SERVER, agent, len(posted.unanswered[agent]))
                 self._send(agent, posted.unanswered[agent])
 
     @property

@@ -6,12 +6,14 @@ from typing import Generic, TypeVar
 
 from environment_server.checkpoints import Checkpoints
 from environment_server.plan import Plan
+from environment_server.recorder import Recorder
 from environment_server.rounds import AgentFault, Rounds
 from environment_server.seats import Seats
 from environment_server.steps import Steps
 from nearsight.errors import ProtocolError, RunFailed
 from nearsight.messages import Bye, Failed, Hello, Refused, Wait
-from nearsight.wire import decode, encode
+from nearsight.trace_format import SERVER
+from nearsight.wire import KINDS, decode, encode
 
 Result = TypeVar("Result")
 
@@ -33,6 +35,7 @@ class Job(Generic[Result]):
     plan: Plan
     schedule: Callable[[Steps], Awaitable[Result]]
     checkpoints: Checkpoints
+    recorder: Recorder
     run: str
     """Tells this run's messages from another's."""
     start: int
@@ -49,7 +52,7 @@ class Server(Generic[Result]):
     ) -> None:
         """`send` takes an address and a payload, and may lose it."""
         self.job = job
-        self.seats = Seats(job.plan.world.layout.agents, credentials)
+        self.seats = Seats(job.plan.layout.agents, credentials)
         self.result: Result | None = None
         self.recoveries = 0
         self.first_step: int | None = None
@@ -66,6 +69,7 @@ class Server(Generic[Result]):
             agent = self.seats.owner(credential)
             epoch, number, message = decode(payload)
             if isinstance(message, Hello):
+                self.job.recorder.stray("hello", agent, SERVER, len(payload))
                 return self._greet(agent, address, message)
         except ProtocolError as error:
             self._send(address, encode(Refused(str(error))))
@@ -131,9 +135,9 @@ class Server(Generic[Result]):
     def dismiss(self, error: str | None = None) -> None:
         if self._program:
             self._program.close()
-        for seat in self.seats:
+        for agent, seat in enumerate(self.seats):
             if seat.address:
-                self._send(seat.address, encode(Bye(error)))
+                self._tell(agent, Bye(error and error[-8000:]))
 
     def _greet(self, agent: int, address: bytes, hello: Hello) -> None:
         """Agents say hello whenever they hear nothing, which is the cue to repeat what is due."""
@@ -145,7 +149,7 @@ class Server(Generic[Result]):
             self._last_progress = self._clock()
         self.seats.take(agent, address, hello.life)
         if self._program or self.seats.empty:
-            self._send(address, encode(Wait(self.names(self.awaited) if not self._program else "")))
+            self._tell(agent, Wait("" if self._program else self.names(self.awaited)))
             self._rounds.resend(agent)
         else:
             self._program = self._run()
@@ -153,8 +157,13 @@ class Server(Generic[Result]):
 
     def _prepare_epoch(self) -> None:
         epoch = self.job.start * EPOCHS_PER_START + self.recoveries
-        self._rounds = Rounds(epoch, self._send_to)
+        self._rounds = Rounds(epoch, self._send_to, self.job.recorder)
         self.steps = Steps(self.job.plan, self._rounds, self.job.checkpoints, self._clock)
+
+    def _tell(self, agent: int, message: Wait | Refused | Bye) -> None:
+        payload = encode(message)
+        self.job.recorder.stray(KINDS[type(message)], SERVER, agent, len(payload))
+        self._send_to(agent, payload)
 
     def _send_to(self, agent: int, payload: bytes) -> None:
         self._send(self.seats[agent].address or b"", payload)
@@ -173,6 +182,6 @@ class Server(Generic[Result]):
         except StopIteration as finished:
             self.result = finished.value
         except AgentFault as fault:
-            self._send_to(fault.agent, encode(Refused(str(fault))))
+            self._tell(fault.agent, Refused(str(fault)))
             self.lose(fault.agent, f"The server refused it: {fault}.")
         self._last_progress = self._clock()

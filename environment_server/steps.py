@@ -55,13 +55,14 @@ class Steps:
         self.checkpoint = 0
         """The newest checkpoint's number."""
         self._rounds, self._checkpoints, self._clock = rounds, checkpoints, clock
-        self._agents = range(len(plan.world.layout.agents))
+        self._agents = range(len(plan.layout.agents))
         self._taken = 0
         self._checkpoint_due = math.inf
 
     async def start(self, run: str, checkpoint: int, journal: Journal) -> None:
         """Welcome the agents, and take them back to a checkpoint unless it is 0."""
         self.checkpoint, self.journal = checkpoint, journal
+        self._rounds.recorder.rewind(journal.rounds)
         welcomes = (Welcome(PROTOCOL, run, self.plan.brief(agent)) for agent in self._agents)
         all_of_kind(Ready, await self._rounds.post(welcomes))
         if checkpoint:
@@ -80,7 +81,7 @@ class Steps:
             progress = self.fraction if anneal else 1.0
             play = Play((place, record.episodes), sight, settings.copies, ticks, True, progress)
             started, carried = self._clock(), self._rounds.bytes_carried
-            played = await play_episode(self.plan, self._rounds, play)
+            played = await play_episode(self.plan, self._rounds, self.journal, play)
             record.seconds += self._clock() - started
             record.bytes_carried += self._rounds.bytes_carried - carried
             _count_episode(record, played, steps, whole=ticks == settings.episode_ticks)
@@ -99,14 +100,14 @@ class Steps:
 
     async def score(self, draw: str = "final") -> Evaluation:
         """Measure the policies' value. Scores with the same `draw` meet the same random numbers."""
-        settings, layout = self.plan.experiment.evaluation, self.plan.world.layout
+        settings, layout = self.plan.experiment.evaluation, self.plan.layout
         sight = self.plan.experiment.view.sight(self.journal.distance)
         returns, steps, events = [], 0, Counter[str]()
         for done in range(0, settings.episodes, settings.copies):
             self.activity, self.fraction = "Evaluating", done / settings.episodes
             copies = min(settings.copies, settings.episodes - done)
             play = Play(("evaluation", draw, done), sight, copies, evaluation_ticks(layout), False)
-            played = await play_episode(self.plan, self._rounds, play)
+            played = await play_episode(self.plan, self._rounds, self.journal, play)
             returns.append(played.returns)
             steps += played.steps * len(layout.agents)
             events.update(played.events)
@@ -156,6 +157,7 @@ class Steps:
                         hashes[agent].update(chunk.data)
                 if all(chunk.last for chunk in chunks):
                     break
+            self.journal.rounds = self._rounds.recorder.commit()
             changes = [chunk.value_change for chunk in chunks if chunk.value_change is not None]
             record.checkpoint, record.value_change = number, max(changes, default=None)
             record.memory = sum(chunk.memory for chunk in chunks)

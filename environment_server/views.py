@@ -1,30 +1,33 @@
 """The one door: every state, action and reward that reaches an agent is cut out here.
 
-In the paper's terms, `look` is neigh, `Cutter.cut` is f and g, and `_reward` is h.
+In the paper's terms, `look` is neigh, `Cutter.cut` is f and g, and `_reward` is h. Mail, the only
+other thing that agents receive, is held to these rosters in post_office.py.
 """
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple
 from typing import NamedTuple
 
 import numpy as np
 
 from environment_server.gathering import gather, mean_over, sum_over
-from environment_server.neighbourhoods.neighbourhood import Neighbourhood
-from nearsight.description import Sight, Variable
+from environment_server.plan import Plan
+from nearsight.description import EVERYONE, Sight, Variable
 from nearsight.digits import DigitCodec
 from nearsight.messages import PackedRoster, PackedView, Tick, WholeReward
 from nearsight.view import Ids, JointActions, Roster, States
-from nearsight.world import Layout, Rewards, State
+from nearsight.world import Rewards, State
 
 
 class Scene(NamedTuple):
-    """The true state on one tick, and each agent's roster for states, actions and rewards."""
+    """The true state on one tick, and each agent's roster for each thing that it can sense."""
 
     state: State
     states: Sequence[Roster]
     actions: Sequence[Roster]
     rewards: Sequence[Roster]
+    mail: Sequence[Roster]
 
 
 class Cutter:
@@ -45,17 +48,12 @@ class Cutter:
 
 
 class Door:
-    def __init__(
-        self,
-        layout: Layout,
-        neighbourhood: Neighbourhood,
-        sight: Sight,
-        reward: str | None,
-        copies: int,
-    ) -> None:
-        """`reward` is "partial", "global" or "own", or None to send no rewards."""
-        self._layout, self._neighbourhood, self._reward_kind = layout, neighbourhood, reward
-        self._distances = sight.states, sight.actions, sight.rewards
+    def __init__(self, plan: Plan, sight: Sight, copies: int, with_rewards: bool) -> None:
+        layout, neighbourhood = self._layout, self._neighbourhood = plan.layout, plan.neighbourhood
+        self._reward_kind = plan.experiment.view.reward if with_rewards else None
+        reach = plan.experiment.mail.reach(sight)
+        # Mail that reaches everyone needs no roster.
+        self._distances = *astuple(sight), sight.states if reach == EVERYONE else reach
         action = Variable("action", max(map(len, layout.actions)))
         self._states = Cutter("states", layout.variables, copies, neighbourhood.moving)
         self._actions = Cutter("actions", [action], copies, neighbourhood.moving)

@@ -99,7 +99,7 @@ class WorldGuard:
 def _all_within(rewards: Rewards, low: float, high: float) -> bool:
     flat, within = rewards.ravel(), True
     for place in range(len(flat)):
-        within &= (low <= np.float32(flat[place])) & (np.float32(flat[place]) <= high)
+        within &= bool((low <= np.float32(flat[place])) & (np.float32(flat[place]) <= high))
     return within
 
 

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import typer
 
-from launcher.commands import training
+from launcher.commands import hosts, traces, training
 from nearsight.errors import BadInput, Interrupted, ProtocolError, RunFailed
 
 app = typer.Typer(
@@ -17,8 +17,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (training.run, training.solve, training.resume, training.evaluate):
-    app.command()(command)
+for group in (training, hosts, traces):
+    app.add_typer(group.app)
 
 
 def main() -> None:

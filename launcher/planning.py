@@ -7,6 +7,7 @@ from typing import Any
 from agent.learners import find_learner
 from environment_server.neighbourhoods import neighbourhood_for
 from environment_server.plan import Plan
+from environment_server.post_office import partition_sides
 from environment_server.worlds import find_world
 from launcher.experiment_file import Request, Table, section_of
 from nearsight.description import state_dtype
@@ -56,6 +57,7 @@ def make_plan(request: Request) -> Plan:
 
     plan = Plan(experiment, world, neighbourhood_for(world.layout, experiment.view))
     in_sight = plan.neighbourhood.most_in_sight(experiment.view.first_distance)
+    partition_sides(plan)
     _check_message_sizes(plan, in_sight or 1)
     if experiment.search.stop == "paper" and not learner.measures_value_change:
         raise BadInput(

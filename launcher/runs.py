@@ -9,9 +9,11 @@ from typing import Any
 
 from environment_server.checkpoints import Checkpoints
 from environment_server.plan import Plan
+from environment_server.recorder import Recorder
 from environment_server.schedules import experiment
 from environment_server.server import Job
 from environment_server.steps import Steps
+from environment_server.trace_log import TraceLog
 from launcher.cluster import Cluster, Watch
 from launcher.experiment_file import Request
 from launcher.planning import make_plan
@@ -20,11 +22,12 @@ from launcher.summary import score, summarise
 from nearsight.description import distance_name
 from nearsight.errors import BadInput, Interrupted, RunFailed
 from nearsight.run_folder import Run, open_run
+from nearsight.trace_tables import seal
 
 Summary = dict[str, Any]
 
 RESUME_MAY_SET = ("training.steps", "cluster.")
-EVALUATE_MAY_SET = ("seed", "evaluation.", "cluster.")
+EVALUATE_MAY_SET = ("seed", "evaluation.", "mail.", "cluster.")
 
 
 def start(plan: Plan, out: Path | None, cluster: Cluster, watch: Watch) -> Summary:
@@ -63,7 +66,8 @@ def evaluate(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch
     if run.summary_file.exists() and newest < run.summary["checkpoint"]:
         raise BadInput(f"The last checkpoint is damaged. Mend it with: nearsight resume {folder}")
     logs = Path(tempfile.mkdtemp(prefix="nearsight-logs-"))  # kept if the evaluation fails
-    server = cluster.run(Job(plan, Steps.score, checkpoints, run.manifest["id"], 0), logs, watch)
+    job = Job(plan, Steps.score, checkpoints, Recorder(plan, None), run.manifest["id"], 0)
+    server = cluster.run(job, logs, watch)
     shutil.rmtree(logs)
     assert server.result
     sizes = {"agents": len(plan.world.layout.agents), "steps": journal.steps}
@@ -85,13 +89,18 @@ def _carry_out(
     schedule = functools.partial(experiment, extensions=manifest["extensions"])
     try:
         write_json(run.manifest_file, manifest | {"starts": starts})
-        job = Job(plan, schedule, Checkpoints(run.checkpoints_folder), manifest["id"], starts)
-        server = cluster.run(job, run.logs_folder, watch)
+        log = TraceLog(run.trace_folder, starts, plan) if plan.experiment.trace.enabled else None
+        with Recorder(plan, log) as recorder:
+            checkpoints = Checkpoints(run.checkpoints_folder)
+            job = Job(plan, schedule, checkpoints, recorder, manifest["id"], starts)
+            server = cluster.run(job, run.logs_folder, watch)
         assert server.result
         summary = summarise(plan, server.result, server.steps.journal)
         summary |= {"recoveries": server.recoveries, "folder": str(run.folder)}
         if starts > 1:
             summary["resumed_from_step"] = server.first_step
+        if log:
+            summary["trace"] = seal(run.trace_folder)
         write_curve(run, server.steps.journal)
         write_json(run.summary_file, summary)
     except (RunFailed, Interrupted) as stop:

@@ -16,6 +16,7 @@ from nearsight.wire import unpack
 
 Digits = Annotated[NDArray[np.unsignedinteger[Any]], reads(np.uint8, 2), reads(np.uint16, 2)]
 Bytes = Annotated[NDArray[np.uint8], reads(np.uint8, 2)]
+_LOW_BITS = {bound: bytes(byte % bound for byte in range(256)) for bound in (2, 4, 16, 256)}
 
 
 class DigitCodec:
@@ -37,6 +38,12 @@ class DigitCodec:
         if self._padding:
             rows = np.concatenate([rows, np.zeros((len(rows), self._padding), np.uint8)], axis=1)
         return _fold(rows, self._bits)
+
+    def first_copy(self, data: bytes) -> bytes:
+        """The same rows as they would travel if copy 0 were the only one."""
+        if self._bits == 16:
+            return memoryview(data).cast("H")[:: self._width].tobytes()
+        return data[:: self._width].translate(_LOW_BITS[self.bound])
 
     def unpack(self, data: bytes, count: int) -> Digits:
         """Raise ProtocolError for any number that is too large, as kernels index with them."""

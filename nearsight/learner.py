@@ -1,6 +1,7 @@
 """The contract that every learner keeps."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from nearsight.description import Brief, Sight
 from nearsight.sections import Section
 from nearsight.settings import Experiment
-from nearsight.view import Actions, Outcome, View
+from nearsight.view import Actions, Letter, Outcome, View
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -31,6 +32,14 @@ class Episode(Protocol):
 
     async def act(self, actions: ArrayLike) -> Outcome:
         """Take one action in each copy, and wait for what follows."""
+
+    async def talk(self, letters: ArrayLike | Mapping[int, ArrayLike]) -> list[Letter]:
+        """One round of mail: send an array to all in reach, or one to each id in a mapping.
+
+        Arrays are [copy] or [number, copy]. Return what arrives, oldest first. All agents must
+        talk equally often between two actions, with {} if they have nothing to say. They can also
+        talk once the episode is over, but only while learning.
+        """
 
     def explore(self, actions: Actions, chance: float) -> Actions:
         """Swap each action for a random allowed one with this chance, or if it is forbidden."""

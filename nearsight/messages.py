@@ -1,7 +1,7 @@
 """Every message of the wire protocol. docs/protocol.md is the specification."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, Strict, StrictBool, StrictBytes, StrictStr
 
@@ -39,6 +39,17 @@ class WholeReward:
     divisor: Annotated[int, Strict(), Field(ge=1, le=MAX_AGENTS)]
 
 
+@dataclass
+class PackedLetter:
+    agent: Annotated[int, Strict(), Field(ge=0, lt=MAX_AGENTS)] | None
+    """In a post, whom it is for, or None for all in reach. In an inbox, whom it is from."""
+    dtype: Literal["uint8", "float32", "float64"]
+    numbers: Annotated[int, Strict(), Field(ge=1, le=2**20)]
+    data: StrictBytes
+    arrived: StrictBytes | None = None  # None: in every copy
+    late: Count = 0
+
+
 # From the server, outside the numbered requests.
 
 
@@ -73,10 +84,10 @@ class Begin:
     copies: Annotated[int, Strict(), Field(ge=1, le=MAX_COPIES)]
     learning: StrictBool
     progress: Annotated[float, Field(ge=0, le=1)]
-    seed: Count
     sight: Sight
-    view: PackedView
     over: StrictBool
+    seed: Count
+    view: PackedView
 
 
 @dataclass
@@ -88,6 +99,12 @@ class Tick:
     reward: WholeReward | StrictBytes | None
     terminated: StrictBytes | None
     over: StrictBool
+
+
+@dataclass
+class Inbox:
+    batch: Batch
+    letters: list[PackedLetter]
 
 
 @dataclass
@@ -130,6 +147,11 @@ class Act:
 
 
 @dataclass
+class Post:
+    letters: list[PackedLetter]
+
+
+@dataclass
 class Done:
     out_of_memory: StrictBool = False
 
@@ -142,8 +164,8 @@ class Chunk:
     value_change: Annotated[float, Field(allow_inf_nan=False)] | None = None
 
 
-Request = Welcome | Begin | Tick | Save | Load
-Reply = Ready | Act | Done | Chunk
+Request = Welcome | Begin | Tick | Inbox | Save | Load
+Reply = Ready | Act | Post | Done | Chunk
 FromServer = Request | Wait | Refused | Bye
 FromAgent = Reply | Hello | Failed
 Message = FromServer | FromAgent

@@ -42,6 +42,7 @@ class Run:
         self.curve_file = self.folder / "curve.csv"
         self.checkpoints_folder = self.folder / "checkpoints"
         self.inputs_folder = self.folder / "inputs"
+        self.trace_folder = self.folder / "trace"
         self.logs_folder = self.folder / "logs"
 
     def __repr__(self) -> str:

@@ -58,9 +58,35 @@ class SearchSettings(Section):
     max_distance: Reach = EVERYONE - 1
 
 
+Span = Annotated[list[Steps], Field(min_length=2, max_length=2)]
+
+
+class Partition(Section):
+    agents: list[str | int]
+    steps: Span = Field(default_factory=lambda: [0, 10**15])
+    ticks: Span = Field(default_factory=lambda: [0, 10**15])
+
+
+class MailSettings(Section):
+    distance: Reach | Literal["all"] | None = None
+    loss: Chance = 0.0
+    delay: Annotated[int, Field(ge=0, le=10**6)] = 0
+    budget: Annotated[int, Field(ge=0)] | None = None
+    partitions: list[Partition] = Field(default_factory=list)
+
+    def reach(self, sight: Sight) -> int:
+        return sight.states if self.distance is None else as_number(self.distance)
+
+
+class TraceSettings(Section):
+    enabled: bool = True
+    payloads: Literal["one", "all", "none"] = "one"
+    limit_mb: Annotated[float, Field(gt=0)] = 2048.0
+
+
 class ClusterSettings(Section):
-    timeout: Annotated[float, Field(gt=0)] = 120
-    memory_mb: Annotated[float, Field(gt=0, le=2**24)] = 4096
+    timeout: Annotated[float, Field(gt=0)] = 120.0
+    memory_mb: Annotated[float, Field(gt=0, le=2**24)] = 4096.0
 
 
 class Experiment(Section):
@@ -73,4 +99,6 @@ class Experiment(Section):
     training: TrainingSettings = TrainingSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     search: SearchSettings = SearchSettings()
+    mail: MailSettings = MailSettings()
+    trace: TraceSettings = TraceSettings()
     cluster: ClusterSettings = ClusterSettings()

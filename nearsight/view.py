@@ -58,7 +58,7 @@ class View:
 
     @property
     def copies(self) -> int:
-        return self.states.shape[2]
+        return int(self.states.shape[2])
 
     def select(self, copies: NDArray[np.intp]) -> "View":
         """The view of some of the copies."""
@@ -95,3 +95,15 @@ class Outcome:
     discount: Floats | float
     """The weight of what comes next: zero where the world has terminated, else its discount."""
     view: View
+
+
+@dataclass(frozen=True, slots=True)
+class Letter:
+    """Mail from another agent."""
+
+    sender: int
+    data: NDArray[Any]
+    """[number, copy]. Zero in the copies where it did not arrive."""
+    arrived: Flags
+    late: int
+    """How many ticks ago it was sent."""

@@ -9,12 +9,12 @@ from numpy.typing import DTypeLike, NDArray
 from pydantic import TypeAdapter, ValidationError
 
 from nearsight.errors import ProtocolError
-from nearsight.limits import MAX_MESSAGE_BYTES
+from nearsight.limits import MAX_AGENTS, MAX_MESSAGE_BYTES
 from nearsight.messages import PROTOCOL, Message
 
 KINDS = {kind: kind.__name__.lower() for kind in get_args(Message)}
 _VALIDATORS = {name: TypeAdapter(kind).validator for kind, name in KINDS.items()}
-_LONGEST_LIST = 1024  # msgpack allocates a list before it reads the items
+_LONGEST_LIST = 2 * MAX_AGENTS  # msgpack allocates a list before it reads the items
 
 
 class Envelope(NamedTuple):
@@ -35,7 +35,7 @@ def decode(payload: bytes | memoryview) -> Envelope:
         raise ProtocolError(f"a message of {len(payload)} bytes is over {MAX_MESSAGE_BYTES}")
     try:
         parts = msgpack.unpackb(
-            payload, max_array_len=_LONGEST_LIST, max_map_len=_LONGEST_LIST, max_ext_len=0
+            payload, max_array_len=_LONGEST_LIST, max_map_len=1024, max_ext_len=0
         )
     except (ValueError, TypeError) as error:
         raise ProtocolError(f"a message is not valid msgpack ({type(error).__name__})") from None

@@ -10,6 +10,9 @@ LEARNERS = {
     "pja": "agent.learners.pja:PJA",
     "independent": "agent.learners.independent:Independent",
     "pairwise": "agent.learners.pairwise:Pairwise",
+    "dvf": "agent.learners.dvf:DistributedValues",
+    "max-plus": "agent.learners.max_plus:MaxPlus",
+    "actor-critic": "agent.learners.actor_critic:ActorCritic",
     "random": "agent.learners.uniform:Uniform",
     "rule": "agent.learners.rule:Rule",
 }

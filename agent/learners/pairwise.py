@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from agent.exploration import ExploringSettings
-from agent.tables.fingerprints import slot_keys
+from agent.tables.fingerprints import SlotKeys, slot_keys
 from agent.tables.key_index import ABSENT, BYTES_PER_KEY, KeyIndex
 from nearsight.description import EVERYONE, Brief
 from nearsight.kernels import Flags, Floats, kernel, reads, writes
@@ -33,9 +33,9 @@ class Pairwise(Learner):
 
     def __init__(self, brief: Brief, settings: Settings) -> None:
         super().__init__(brief, settings)
-        self._capacity = min(brief.memory_limit // (BYTES_PER_KEY + 4 * len(brief.actions)), 2**30)
-        self._index = KeyIndex(self._capacity)
-        self._weights = np.zeros((self._capacity + 1, len(brief.actions)), np.float32)
+        capacity = min(brief.memory_limit // (BYTES_PER_KEY + 4 * len(brief.actions)), 2**30)
+        self._index = KeyIndex(capacity)
+        self._weights = np.zeros((capacity + 1, len(brief.actions)), np.float32)
 
     async def play(self, episode: Episode) -> None:
         exploration = self.settings.exploration(episode)
@@ -55,13 +55,10 @@ class Pairwise(Learner):
             view, terms = outcome.view, next_terms
 
     def _terms(self, view: View, grow: bool) -> Terms:
-        keys = slot_keys(view, EVERYONE, self.brief.relative)
-        # An odd multiple of the agent's own key pairs it with each neighbour's.
-        np.add(keys[1:], keys[0] * np.uint64(3), out=keys[1:], where=keys[1:] != 0)
-        if grow and self._index.count + keys.size > self._capacity:
-            self.out_of_memory = True
-        look_up = self._index.add if grow and not self.out_of_memory else self._index.find
-        return look_up(keys.ravel()).reshape(keys.shape)
+        keys = _paired(slot_keys(view, EVERYONE, self.brief.relative))
+        terms = (self._index.add if grow else self._index.find)(keys.ravel())
+        self.out_of_memory = self._index.full
+        return terms.reshape(keys.shape)
 
     def save(self) -> Arrays:
         return {"keys": self._index.keys, "weights": self._weights[1 : self._index.count]}
@@ -72,6 +69,17 @@ class Pairwise(Learner):
 
 def _or(mask: Flags | None, otherwise: Flags) -> Flags:
     return otherwise if mask is None else mask
+
+
+@kernel
+def _paired(slots: SlotKeys) -> SlotKeys:
+    """Mix the agent's own key into each neighbour's."""
+    pairs = slots.copy()
+    for slot in range(1, len(slots)):
+        pair, own = pairs[slot], slots[0]
+        for copy in range(len(pair)):
+            pair[copy] = pair[copy] + own[copy] * np.uint64(3) if pair[copy] else np.uint64(0)
+    return pairs
 
 
 @kernel

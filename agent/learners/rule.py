@@ -27,7 +27,7 @@ def copy_farthest_ahead(view: View, brief: Brief) -> ArrayLike:
     agents, distances = view.roster.agents, view.roster.distances.astype(int)
     # Where the ring closes, the agent ahead has the lower id of the two at its distance.
     rank = 2 * distances + (agents == brief.id + distances)
-    return np.take_along_axis(view.states[:, 0], rank.argmax(axis=0, keepdims=True), axis=0)[0]
+    return np.take_along_axis(view.states[:, 0], rank.argmax(0, keepdims=True), axis=0).ravel()
 
 
 def keep_a_gap(view: View, brief: Brief) -> ArrayLike:

@@ -8,22 +8,18 @@ from pydantic import Field
 from agent.exploration import ExploringSettings
 from agent.tables.dense import DenseTable
 from agent.tables.sparse import SparseTable
-from agent.tables.table import Table, TableOptions
+from agent.tables.table import StepSettings, Table, TableOptions
 from nearsight.description import Brief, Sight
 from nearsight.errors import BadInput
 from nearsight.learner import Arrays, Episode, Learner, Measures
-from nearsight.sections import Chance
 from nearsight.settings import Experiment
 
 LARGEST_AUTOMATIC_DENSE = 2**22
 LARGEST_DENSE = 2**32 - 1
 
 
-class TabularSettings(ExploringSettings):
-    first_step: Annotated[float, Field(gt=0, le=1)] = 0.3
-    step_halves_after: Annotated[float, Field(gt=0, le=10**9)] = 30.0
-    hysteresis: Chance = 1.0
-    inherited_visits: Annotated[int, Field(ge=0, le=10**9)] = 3000
+class TabularSettings(ExploringSettings, StepSettings):
+    inherited_visits: Annotated[int, Field(ge=0, le=10**9)] = 200
     table: Literal["auto", "dense", "sparse"] = "auto"
 
 
@@ -37,14 +33,7 @@ class Tabular(Learner):
     def __init__(self, brief: Brief, settings: TabularSettings) -> None:
         super().__init__(brief, settings)
         self._tables: list[Table] = []  # one for each sight so far, narrowest first
-        self._options = TableOptions(
-            brief,
-            self.joint_actions,
-            settings.first_step,
-            settings.step_halves_after,
-            settings.hysteresis,
-            settings.inherited_visits,
-        )
+        self._options = TableOptions(brief, self.joint_actions, settings, settings.inherited_visits)
 
     def table(self, episode: Episode) -> Table:
         """The table for this episode's sight. A new one starts from the last (Algorithm 2)."""

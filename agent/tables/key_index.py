@@ -23,15 +23,17 @@ class KeyIndex:
     def keys(self) -> Keys:
         return self._keys[1 : self.count]
 
+    @property
+    def full(self) -> bool:
+        return self.count == len(self._keys)
+
     def find(self, keys: Keys) -> Indices:
         """Each key's number, or ABSENT."""
         return _probe(self._buckets, self._keys, self.count, keys, False)[0]
 
     def add(self, keys: Keys) -> Indices:
-        """Each key's number, new if need be. The key zero stands for nothing and gets ABSENT."""
-        most = self.count + len(keys)
-        if most > len(self._keys):
-            raise OverflowError("the index is full")
+        """Each key's number, new if there is room. The key zero stands for nothing: ABSENT."""
+        most = min(self.count + len(keys), len(self._keys))
         if 2 * most > len(self._buckets):
             self._buckets = np.zeros(1 << (2 * most).bit_length(), np.uint32)
             _probe(self._buckets, self._keys, 1, self.keys, True)
@@ -62,7 +64,7 @@ def _probe(
         bucket = key & mask
         while buckets[bucket] != ABSENT and known[buckets[bucket]] != key:
             bucket = (bucket + np.uint64(1)) & mask
-        if add and key and buckets[bucket] == ABSENT:
+        if add and key and buckets[bucket] == ABSENT and count < len(known):
             buckets[bucket], known[count] = count, key
             count += 1
         numbers[place] = buckets[bucket]

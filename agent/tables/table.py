@@ -7,10 +7,12 @@ from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from nearsight.description import Brief, Sight
 from nearsight.kernels import Floats, Indices, kernel, writes
 from nearsight.learner import Arrays
+from nearsight.sections import Chance, Section
 from nearsight.view import Actions, Joint, Outcome, View
 
 ENTRY = np.dtype(
@@ -25,13 +27,17 @@ ENTRY = np.dtype(
 Entries = Annotated[NDArray[np.void], writes(ENTRY, 1)]
 
 
+class StepSettings(Section):
+    first_step: Annotated[float, Field(gt=0, le=1)] = 0.5
+    step_halves_after: Annotated[float, Field(gt=0, le=10**9)] = 30.0
+    hysteresis: Chance = 1.0
+
+
 @dataclass(frozen=True)
 class TableOptions:
     brief: Brief
     joint_actions: bool
-    first_step: float
-    step_halves_after: float
-    hysteresis: float
+    steps: StepSettings
     inherited_visits: int
 
 
@@ -78,9 +84,7 @@ class Table(ABC):
             rows, targets = rows[chose], targets[chose]
             view, joint = view.select(chose), joint.select(chose)
         visited = self._visit(rows, view, joint)
-        _note_errors(self.entries, visited, targets, options.hysteresis)
-        steps = options.first_step, options.step_halves_after
-        self._refresh_best(_move(self.entries, visited, *steps))
+        self._refresh_best(move_towards(self.entries, visited, targets, options.steps))
 
     @abstractmethod
     def _visit(self, rows: Indices, view: View, joint: Joint) -> Indices:
@@ -112,6 +116,14 @@ class Table(ABC):
         return None
 
 
+def move_towards(
+    entries: Entries, visited: Indices, targets: Floats, steps: StepSettings
+) -> Indices:
+    """The update rule. Return the entries that moved."""
+    _note_errors(entries, visited, targets, steps.hysteresis)
+    return _move(entries, visited, steps.first_step, steps.step_halves_after)
+
+
 @kernel
 def _note_errors(entries: Entries, visited: Indices, targets: Floats, hysteresis: float) -> None:
     for copy in range(len(visited)):
@@ -126,7 +138,7 @@ def _move(entries: Entries, visited: Indices, first_step: float, halves_after: f
     """Q += α (target - Q), where α = first_step / (1 + visits / halves_after).
 
     k visits on one tick move it by kα / (1 + (k - 1)α) of their mean error: about as far as k
-    updates in a row would, and never past the mean. Return the entries that moved.
+    updates in a row would, and never past the mean.
     """
     candidates = (
         visited if len(visited) < len(entries) else np.arange(len(entries), dtype=np.uint32)

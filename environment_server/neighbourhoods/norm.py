@@ -29,7 +29,7 @@ class Norm(Moving):
 
     def widest(self) -> int:
         spans = np.where(self._wraps, self._sizes // 2, self._sizes - 1)
-        return math.ceil(np.linalg.norm(spans, self._p) - 1e-9)
+        return math.ceil(float(np.linalg.norm(spans, self._p)) - 1e-9)
 
     def _search(
         self, states: States, distance: int, miss: MissChances, key: Key, found: Sightings

@@ -68,7 +68,7 @@ def _search(
                             count += 1
                 if done == count:
                     break
-                hops, here = divmod(np.int64(near[done]), 1 << 16)
+                hops, here = int(near[done] >> 16), int(near[done] & 0xFFFF)
                 done += 1
             needed = max(needed, note(agent, copy, near, count, miss, key, found))
     return needed

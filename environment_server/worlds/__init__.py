@@ -7,6 +7,7 @@ WORLDS = {
     "sysadmin": "environment_server.worlds.sysadmin:SysAdmin",
     "lookout": "environment_server.worlds.lookout:Lookout",
     "highway": "environment_server.worlds.highway:Highway",
+    "wireless": "environment_server.worlds.wireless:Wireless",
 }
 
 

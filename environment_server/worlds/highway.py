@@ -47,8 +47,12 @@ class Highway(World):
         )
 
     def defaults(self, learner: str) -> dict[str, Any]:
-        rule = {"learner.world": "highway"} if learner == "rule" else {}
-        return {"training.steps": 3_000_000, "view.variables": ["position"], **rule}
+        by_learner: dict[str, dict[str, Any]] = {
+            "rule": {"learner.world": "highway"},
+            "pairwise": {"training.steps": 10_000_000, "learner.step": 0.03},
+        }
+        for_all = {"training.steps": 3_000_000, "view.variables": ["position"]}
+        return for_all | by_learner.get(learner, {})
 
     def reset(self, copies: int, rng: np.random.Generator) -> State:
         cells = _distinct_cells(self._cars, self._lanes * self._length, copies, fresh_key(rng))
@@ -62,7 +66,8 @@ class Highway(World):
         road = self._lanes, self._length
         cars, rewards = _drive_alone(state.variables, actions, *road, fresh_key(rng))
         _collide(state.variables, cars, rewards, *road)
-        return State(cars, events={"collisions": np.count_nonzero(rewards == COLLISION)}), rewards
+        collisions = int(np.count_nonzero(rewards == COLLISION))
+        return State(cars, events={"collisions": collisions}), rewards
 
 
 @kernel
@@ -111,19 +116,13 @@ def _collide(
     """Leave the cars that collide in their old cells, at rest."""
     count, _, copies = before.shape
     road = np.full((lanes, length), EMPTY, np.int16)  # after changing lanes, before moving on
-    wrecks, wrecked = np.empty(count, np.int16), np.zeros(1, np.int64)
-
-    def crash(car: int, copy: int) -> None:
-        if rewards[car, copy] != COLLISION:
-            rewards[car, copy], wrecks[wrecked[0]] = COLLISION, car
-            wrecked[0] += 1
-
+    crashed, wrecks = np.zeros(count, np.bool_), np.empty(count, np.int16)
     for copy in range(copies):
         for car in range(count):
             cell = after[car, LANE, copy], before[car, POSITION, copy]
-            if (other := road[cell]) != EMPTY:
-                crash(car, copy)
-                crash(other, copy)
+            other = road[cell]
+            if other != EMPTY:
+                crashed[car] = crashed[other] = True
             if other == EMPTY or after[car, SPEED, copy] < after[other, SPEED, copy]:
                 road[cell] = car  # The slower of two is the one that a third could catch.
 
@@ -133,25 +132,27 @@ def _collide(
             for gap in range(1, speed + 1):
                 other = road[lane, start + gap - length]  # A negative index wraps round.
                 if other != EMPTY and gap + after[other, SPEED, copy] <= speed:
-                    crash(car, copy)
-                    crash(other, copy)
+                    crashed[car] = crashed[other] = True
             other = road[before[car, LANE, copy], start]
             if other != EMPTY and other != car and before[other, LANE, copy] == lane:
-                crash(car, copy)  # They swapped lanes through each other.
+                crashed[car] = True  # They swapped lanes through each other.
 
-        cleared = 0
-        while cleared < wrecked[0]:
-            wreck = wrecks[cleared]
-            cleared += 1
+        left = 0
+        for car in range(count):
+            wrecks[left] = car
+            left += crashed[car]
+        while left:  # A wreck stands in its old cell, in the way of those behind.
+            left -= 1
+            wreck = wrecks[left]
             for gap in range(TOP_SPEED + 1):
                 other = road[before[wreck, LANE, copy], before[wreck, POSITION, copy] - gap]
-                if other != EMPTY and gap <= after[other, SPEED, copy]:
-                    crash(other, copy)
+                if other != EMPTY and not crashed[other] and gap <= after[other, SPEED, copy]:
+                    crashed[other], wrecks[left] = True, other
+                    left += 1
 
         for car in range(count):
             road[after[car, LANE, copy], before[car, POSITION, copy]] = EMPTY
-        for wreck in wrecks[:cleared]:
-            after[wreck, LANE, copy] = before[wreck, LANE, copy]
-            after[wreck, POSITION, copy] = before[wreck, POSITION, copy]
-            after[wreck, SPEED, copy] = 0
-        wrecked[0] = 0
+            if crashed[car]:
+                after[car, LANE, copy] = before[car, LANE, copy]
+                after[car, POSITION, copy] = before[car, POSITION, copy]
+                after[car, SPEED, copy], rewards[car, copy], crashed[car] = 0, COLLISION, False

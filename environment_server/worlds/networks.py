@@ -1,7 +1,7 @@
 """The networks that worlds run on: a named topology, or a graph file."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import networkx as nx
 from pydantic import Field, model_validator
@@ -46,14 +46,18 @@ class NetworkSettings(Section):
                 raise BadInput(
                     f"world.agents is {self.agents}, but {self.graph.name} has {len(named)} nodes."
                 )
-            return list(named), nx.convert_node_labels_to_integers(named)
+            return list(named), _by_index(named)
         assert self.agents and self.topology
-        arcs = nx.DiGraph(nx.convert_node_labels_to_integers(_shape(self.topology, self.agents)))
-        arcs.remove_edges_from(list(nx.selfloop_edges(arcs)))
-        return numbered(self.agents), arcs
+        return numbered(self.agents), _by_index(_shape(self.topology, self.agents))
 
 
-def _shape(topology: Topology, agents: int) -> "nx.Graph[int] | nx.Graph[tuple[int, int]]":
+def _by_index(graph: "nx.Graph[Any]") -> "nx.DiGraph[int]":
+    arcs: nx.DiGraph[Any] = nx.DiGraph(nx.convert_node_labels_to_integers(graph))
+    arcs.remove_edges_from(list(nx.selfloop_edges(arcs)))
+    return arcs
+
+
+def _shape(topology: Topology, agents: int) -> Any:
     match topology:
         case "ring":
             return nx.cycle_graph(agents, nx.DiGraph)

@@ -13,11 +13,14 @@ from launcher.nursery_handle import Nursery
 if TYPE_CHECKING:
     from launcher.cluster import Cluster
 
+app = typer.Typer()
+
 InProcessFlag = Annotated[
     bool, typer.Option("--in-process", help="Use no sockets or other processes. Same result.")
 ]
 
 
+@app.command()
 def run(
     file: File = None,
     sets: Sets = None,
@@ -35,6 +38,7 @@ def run(
             answer |= runs.start(plan, out, cluster, watch)
 
 
+@app.command()
 def resume(
     folder: Folder, sets: Sets = None, in_process: InProcessFlag = False, as_json: AsJson = False
 ) -> None:
@@ -46,6 +50,7 @@ def resume(
             answer |= runs.resume(folder, parse_overrides(sets or []), cluster, watch)
 
 
+@app.command()
 def evaluate(
     folder: Folder, sets: Sets = None, in_process: InProcessFlag = False, as_json: AsJson = False
 ) -> None:
@@ -57,6 +62,7 @@ def evaluate(
             answer |= runs.evaluate(folder, parse_overrides(sets or []), cluster, watch)
 
 
+@app.command()
 def solve(file: File = None, sets: Sets = None, as_json: AsJson = False) -> None:
     """Work out the exact optimum for one controller that sees everything."""
     from environment_server.solver import Solver

@@ -1,0 +1,131 @@
+"""Sparse Cooperative Q-learning with max-plus (Kok and Vlassis, 2006)."""
+
+import math
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from agent.exploration import ExploringSettings
+from agent.tables.table import ENTRY, StepSettings, move_towards
+from nearsight.description import Brief
+from nearsight.errors import BadInput
+from nearsight.learner import Arrays, Episode, Learner
+from nearsight.settings import Experiment
+from nearsight.view import Actions, Letter, Outcome, View
+
+Values = NDArray[np.float32]
+
+
+async def coordinate(episode: Episode, payoffs: dict[int, Values], rounds: int) -> Actions:
+    """This agent's part of the joint action with the best sum over all links.
+
+    `payoffs[neighbour]` is [own action, their action, copy]. Both ends hold it, so a letter need
+    only say what the sender's other links make of each of its actions. On a tree the answer is
+    exact once `rounds` + 1 reaches the diameter. A letter that is lost or late changes nothing.
+    """
+    offers = {other: payoff.max(axis=1) for other, payoff in payoffs.items()}
+    for _ in range(rounds):
+        total = sum(offers.values())
+        elsewhere = {other: total - offer for other, offer in offers.items()}
+        # Only differences matter, and round a loop the sums would grow without end.
+        for letter in await episode.talk({to: s - s.max(axis=0) for to, s in elsewhere.items()}):
+            if not letter.late:
+                offer = (payoffs[letter.sender][:, : len(letter.data)] + letter.data).max(axis=1)
+                offers[letter.sender] = np.where(letter.arrived, offer, offers[letter.sender])
+    best: Actions = np.argmax(sum(offers.values()), axis=0).astype(np.uint8)
+    return best
+
+
+class Step(NamedTuple):
+    """A transition, kept until the neighbours' accounts of it arrive."""
+
+    view: View
+    outcome: Outcome
+    greedy: Actions
+
+
+class MaxPlus(Learner):
+    """One Q term for each link, over both ends' states and actions. Each end keeps its own copy."""
+
+    class Settings(ExploringSettings, StepSettings):
+        rounds: Annotated[int, Field(ge=0, le=1000)] = 2
+
+    settings: Settings
+    defaults: ClassVar[dict[str, Any]] = {"view.reward": "own", "training.steps": 5_000_000}
+
+    def __init__(self, brief: Brief, settings: Settings) -> None:
+        super().__init__(brief, settings)
+        self._sizes = [variable.size for variable in brief.variables]
+        self._shape = len(brief.actions), brief.most_actions, math.prod(self._sizes) ** 2
+        self._links: dict[int, NDArray[np.void]] = {}
+
+    async def play(self, episode: Episode) -> None:
+        slots = {int(agent): slot for slot, agent in enumerate(episode.view.roster.agents[:, 0])}
+        if len(slots) > 1:  # An agent with no neighbours is linked to itself.
+            del slots[self.brief.id]
+        for other in slots:
+            self._links.setdefault(other, np.zeros(self._shape, ENTRY))
+        steps: list[Step] = []
+        greedy = await self._greedy(episode, slots)
+        while not episode.over:
+            view = episode.view
+            outcome = await episode.act(episode.explore(greedy, self.settings.exploration(episode)))
+            if episode.learning or not episode.over:
+                greedy = await self._greedy(episode, slots)
+            if episode.learning:
+                steps.append(Step(view, outcome, greedy))
+                await self._learn(episode, slots, steps)
+
+    async def _greedy(self, episode: Episode, slots: dict[int, int]) -> Actions:
+        payoffs = {
+            other: self._links[other]["value"].take(self._pair(episode.view, slot), axis=2)
+            for other, slot in slots.items()
+        }
+        if self.brief.id not in payoffs:
+            return await coordinate(episode, payoffs, self.settings.rounds)
+        for _ in range(self.settings.rounds):
+            await episode.talk({})
+        alone: Actions = payoffs[self.brief.id].diagonal().argmax(axis=1).astype(np.uint8)
+        return alone
+
+    async def _learn(self, episode: Episode, slots: dict[int, int], steps: list[Step]) -> None:
+        """Q += α (each end's reward over its degree + γ Q(s', greedy actions) - Q)"""
+        account = np.stack([steps[-1].outcome.reward / len(slots), steps[-1].greedy])
+        letters = await episode.talk(account)
+        if self.brief.id in slots:
+            own = account * np.array([[0], [1]], np.float32)
+            letters = [Letter(self.brief.id, own, np.ones(episode.view.copies, np.bool_), 0)]
+        for letter in letters:
+            if letter.sender not in slots:
+                continue
+            link, slot = self._links[letter.sender], slots[letter.sender]
+            view, outcome, greedy = steps[-1 - letter.late]
+            share, their_greedy = letter.data[0], letter.data[1].astype(np.uint8)
+            ahead = link["value"][greedy, their_greedy, self._pair(outcome.view, slot)]
+            target = outcome.reward / len(slots) + share + outcome.discount * ahead
+            taken = outcome.joint.actions[0], outcome.joint.actions[slot], self._pair(view, slot)
+            visited = np.ravel_multi_index(taken, self._shape).astype(np.uint32)
+            counts = letter.arrived if view.deciding is None else letter.arrived & view.deciding
+            move_towards(link.ravel(), visited[counts], target[counts], self.settings)
+
+    def _pair(self, view: View, slot: int) -> NDArray[np.intp]:
+        both = *view.states[0], *view.states[slot]
+        return np.asarray(np.ravel_multi_index(both, self._sizes * 2))
+
+    def save(self) -> Arrays:
+        return {str(other): link for other, link in self._links.items()}
+
+    def restore(self, saved: Arrays) -> None:
+        self._links = {int(other): link for other, link in saved.items()}
+
+    def check(self, experiment: Experiment, in_sight: int | None) -> None:
+        view, mail = experiment.view, experiment.mail
+        if in_sight is None or view.action_distance is not None or mail.distance is not None:
+            raise BadInput(
+                "max-plus needs a fixed neighbourhood, in which actions are seen and mail goes as "
+                "far as states are seen."
+            )
+        if in_sight * math.prod(self._shape) * ENTRY.itemsize > self.brief.memory_limit:
+            raise BadInput("max-plus's tables do not fit in cluster.memory_mb. Raise it.")

@@ -1,0 +1,5 @@
+"""keys, serve, agent and compose."""
+
+import typer
+
+app = typer.Typer()

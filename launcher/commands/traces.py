@@ -1,0 +1,5 @@
+"""trace summary, show, sql, audit and replay."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,35 @@
+"""The trace as the server appends it. docs/traces.md describes the tables that it ends up as."""
+
+import struct
+
+import numpy as np
+
+FORMAT = 1
+SERVER = -1
+UNKNOWN = -1
+"""The round, episode or tick of a message that has none."""
+
+PHASES = ("control", "training", "evaluation")
+KINDS = (
+    *("welcome", "begin", "tick", "inbox", "save", "load"),
+    *("ready", "act", "post", "done", "chunk"),
+    *("hello", "wait", "refused", "bye", "failed", "repeat", "letter"),
+    "rewind",  # Not a message: all earlier rows from this round on were undone by a recovery.
+)
+
+MOMENT = struct.Struct("<qiqbB")
+MESSAGE = struct.Struct("<BhhdQIQQQQ")
+ROW = np.dtype(
+    [
+        *(("round", "<i8"), ("episode", "<i4"), ("tick", "<i8"), ("batch", "i1"), ("phase", "u1")),
+        *(("kind", "u1"), ("sender", "<i2"), ("receiver", "<i2"), ("time", "<f8")),
+        *(("bytes", "<u8"), ("count", "<u4")),
+        *(("delivered", "<u8"), ("lost", "<u8"), ("late", "<u8"), ("refused", "<u8")),
+    ]
+)
+
+DESCRIPTION = "trace.json"
+MESSAGES = "messages.parquet"
+CONTENTS = "contents.parquet"
+ROWS_LOG = ".rows"
+CONTENTS_LOG = ".contents"

@@ -1,0 +1,62 @@
+"""Ways to run the product that many tests share."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from launcher import runs
+from launcher.experiment_file import Request, parse_overrides
+from launcher.in_process import InProcess
+from launcher.planning import make_plan
+
+ROOT = Path(__file__).parents[1]
+PLUGINS = ROOT / "tests" / "plugins"
+NEARSIGHT = [sys.executable, "-P", "-m", "launcher.cli"]
+SMALL = "training.steps=20000 training.copies=100 evaluation.episodes=64"
+
+
+def shared_file(name):
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"needs the third-party file ../shared/data/{name}")
+    return path
+
+
+def plan_for(settings="", **tables):
+    """Settings are KEY=VALUE pairs apart by spaces, as --set takes them."""
+    return make_plan(Request(tables).with_overrides(parse_overrides(settings.split())))
+
+
+def train(out, settings="", **tables):
+    """Run in this process, and return the summary."""
+    return runs.start(plan_for(settings, **tables), out, InProcess(), lambda server: None)
+
+
+def sets(settings):
+    return [part for setting in settings.split() for part in ("--set", setting)]
+
+
+def cli(*arguments, expect=0, **options):
+    """Run the real command, and check its exit code."""
+    command = [*NEARSIGHT, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
+    assert done.returncode == expect, done.stderr
+    if expect == 2:
+        assert "Traceback" not in done.stderr
+    return done
+
+
+def cli_json(*arguments, **options):
+    return json.loads(cli(*arguments, "--json", **options).stdout)
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return result
