@@ -8,6 +8,9 @@ WORLDS = {
     "lookout": "environment_server.worlds.lookout:Lookout",
     "highway": "environment_server.worlds.highway:Highway",
     "wireless": "environment_server.worlds.wireless:Wireless",
+    "rescue": "environment_server.worlds.rescue:Rescue",
+    "dpomdp": "environment_server.worlds.dpomdp:Dpomdp",
+    "pettingzoo": "environment_server.worlds.petting_zoo:PettingZoo",
 }
 
 
