@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agent.exploration import explore
-from agent.perception import Perception
 from nearsight.digits import all_below
 from nearsight.errors import ProtocolError
 from nearsight.learner import Learner
 from nearsight.letters import pack_letter, unpack_letter
 from nearsight.messages import Act, Begin, Done, Inbox, Post, Reply, Tick
+from nearsight.perception import Perception
 from nearsight.view import Actions, JointActions, Letter, Outcome
 
 
