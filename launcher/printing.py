@@ -42,6 +42,20 @@ def print_summary(summary: dict[str, Any]) -> None:
     lines |= {name: summary[name] for name in ("stopped", "folder") if name in summary}
     for name, text in lines.items():
         print(f"{name:<11}{text}")
+    for loss in trace_losses(summary.get("trace", {})):
+        print(loss)
+
+
+def trace_losses(trace: dict[str, Any]) -> list[str]:
+    losses = {
+        "contents_dropped_from_round": "has no contents",
+        "totals_from_round": "has only totals per link",
+    }
+    return [
+        f"To stay within trace.limit_mb, the trace {loss} from round {trace[key]:,} on."
+        for key, loss in losses.items()
+        if trace.get(key) is not None
+    ]
 
 
 def _interval(figures: dict[str, Any]) -> str:

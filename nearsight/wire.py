@@ -43,14 +43,19 @@ def decode(payload: bytes | memoryview) -> Envelope:
         case ["hello" | "welcome", _, _, {"protocol": int(version)}] if version != PROTOCOL:
             raise ProtocolError(f"protocol version {version} was offered, but {PROTOCOL} is needed")
         case [str(kind), int(epoch), int(number), body] if kind in _VALIDATORS:
-            try:
-                return Envelope(epoch, number, _VALIDATORS[kind].validate_python(body))
-            except ValidationError as error:
-                # The input stays out of the text: it can be huge, or too deep to print.
-                first = error.errors(include_input=False)[0]
-                field = ".".join(map(str, first["loc"]))
-                raise ProtocolError(f"bad {kind} message: {field:.80}: {first['msg']}") from None
+            return Envelope(epoch, number, checked(kind, body))
     raise ProtocolError("a message is not [kind, epoch, number, body] with a known kind")
+
+
+def checked(kind: str, body: object) -> Message:
+    try:
+        message: Message = _VALIDATORS[kind].validate_python(body)
+    except ValidationError as error:
+        # The input stays out of the text: it can be huge, or too deep to print.
+        first = error.errors(include_input=False)[0]
+        field = ".".join(map(str, first["loc"]))
+        raise ProtocolError(f"bad {kind} message: {field:.80}: {first['msg']}") from None
+    return message
 
 
 def unpack(name: str, data: bytes, dtype: DTypeLike, *shape: int) -> NDArray[Any]:

@@ -1,0 +1,38 @@
+"""A user's SQL over a trace."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import duckdb
+
+from nearsight.errors import BadInput
+from nearsight.run_folder import Run
+from nearsight.trace_tables import connect
+
+DECODED_TABLES = ("truth", "views", "letters")
+
+
+def query(run: Run, sql: str) -> Iterator[tuple[Any, ...]]:
+    """The names of the columns, and then the rows."""
+    with connect(run.trace_folder) as database:
+        for table in DECODED_TABLES:  # Decoding takes a while, so it waits to be asked for.
+            if re.search(rf"\b{table}\b", sql, re.IGNORECASE):
+                from nearsight.trace_frames import contents_frame
+
+                database.register(table, contents_frame(run.trace_folder, table))
+        try:
+            result = database.execute(sql)
+            if result is None or result.description is None:
+                raise BadInput("The query is empty.")
+            yield tuple(column[0] for column in result.description)
+            while rows := result.fetchmany(4096):
+                yield from rows
+        except duckdb.Error as error:
+            tables = ", ".join(("messages", *DECODED_TABLES))
+            raise BadInput(f"{error}\nThe tables are {tables}.") from None
+
+
+def spreadsheet_cell(value: object) -> object:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

@@ -1,0 +1,62 @@
+"""Runs one agent again from the messages that it received, and from nothing else."""
+
+import functools
+import hashlib
+from typing import Any
+
+import msgpack
+
+from agent.learners import make_learner
+from agent.logic import Agent
+from environment_server.checkpoints import Checkpoints
+from launcher.experiment_file import read_toml
+from launcher.traces.names import agent_id
+from nearsight import messages as m
+from nearsight.errors import BadInput, ProtocolError, RunFailed
+from nearsight.run_folder import Run
+from nearsight.trace_contents import records
+from nearsight.trace_tables import describe
+from nearsight.wire import checked, decode
+
+
+def replay(run: Run, name: str) -> dict[str, Any]:
+    settings, description = read_toml(run.settings_file), describe(run.trace_folder)
+    index = agent_id(description, name)
+    if settings["trace"]["payloads"] != "all":
+        raise BadInput("Replay needs every copy. Run again with --set trace.payloads=all.")
+    if description["contents_dropped_from_round"] is not None:
+        raise BadInput("This trace dropped contents at its size limit. Raise trace.limit_mb.")
+    final_checkpoint = run.summary["checkpoint"]
+
+    agent = Agent(name, "replay", functools.partial(make_learner, own=settings["learner"]["name"]))
+    saved, loaded, messages = hashlib.sha256(), hashlib.sha256(), 0
+    saves: list[bytes] = []
+    for messages, record in enumerate(records(run.trace_folder), start=1):
+        when = f"message {messages}" if record["tick"] is None else f"tick {record['tick']}"
+        kind, body = record["requests"][index]
+        try:
+            payload = agent.receive(msgpack.packb([kind, record["epoch"], record["number"], body]))
+            if payload is None:
+                raise ProtocolError("a message before this one is missing")
+            reply, recorded = decode(payload).message, checked(*record["replies"][index])
+        except ProtocolError as error:
+            raise RunFailed(f"The replay of agent {name} failed at {when}: {error}.") from None
+        if isinstance(reply, m.Chunk):
+            saved = saved if body["chunk"] else hashlib.sha256()
+            saved.update(reply.data)
+            saves += [saved.digest()] * reply.last
+        elif reply != recorded:
+            raise RunFailed(f"The replay of agent {name} differs from the trace at {when}.")
+        elif kind == "load":
+            loaded.update(body["data"])
+            if body["last"] and loaded.digest() not in saves:
+                raise RunFailed(f"At {when}, agent {name} is handed a state that it never had.")
+            loaded = hashlib.sha256() if body["last"] else loaded
+    with Checkpoints(run.checkpoints_folder).reading(final_checkpoint) as archive:
+        stored = hashlib.sha256()
+        for chunk in archive.namelist():
+            if chunk.startswith(f"agents/{index}/"):
+                stored.update(archive.read(chunk))
+    if saves[-1:] != [stored.digest()]:
+        raise RunFailed(f"Agent {name} acted the same in the replay, but learned something else.")
+    return {"passed": True, "agent": name, "messages": messages, "digest": stored.hexdigest()}
