@@ -14,7 +14,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from agent.logic import Agent
 from nearsight.credentials import AgentKeys
-from nearsight.errors import BadInput, ProtocolError, RunFailed
+from nearsight.errors import BadInput, NothingToJoin, ProtocolError, RunFailed
 from nearsight.limits import MAX_MESSAGE_BYTES
 from nearsight.messages import Failed
 from nearsight.sockets import Socket, new_socket
@@ -26,10 +26,6 @@ HELLO_SECONDS = 1.5
 FIRST_RECONNECT_SECONDS = 4
 LAST_RECONNECT_SECONDS = 30
 BROKEN_HANDSHAKES = 5
-
-
-class ServerSilent(RunFailed):
-    pass
 
 
 @dataclass(frozen=True)
@@ -54,7 +50,7 @@ class Connection:
                 if agent.finished:
                     return
                 if time.monotonic() - silent_since > self.timeout:
-                    raise ServerSilent(f"No answer from {self.endpoint} in {self.timeout:g} s.")
+                    raise NothingToJoin(f"No answer from {self.endpoint} in {self.timeout:g} s.")
                 log.info("Waiting for the server at %s", self.endpoint)
 
     def _converse(self, agent: Agent, socket: Socket, monitor: Socket, patience: float) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from agent.episode import LiveEpisode
 from nearsight import messages as m
 from nearsight.description import Brief
-from nearsight.errors import ProtocolError, RunFailed
+from nearsight.errors import NothingToJoin, ProtocolError, RunFailed
 from nearsight.learner import Learner, Measures
 from nearsight.saved_state import pack_arrays, unpack_arrays
 from nearsight.wire import decode, encode
@@ -37,7 +37,7 @@ class Agent:
             case m.Refused():
                 raise RunFailed(f"The server refused this agent: {message.reason}.")
             case m.Bye(error=str(error)):
-                raise RunFailed(f"The run failed: {error}")
+                raise NothingToJoin(f"The run failed: {error}")
             case m.Bye():
                 self.finished = True
                 return None

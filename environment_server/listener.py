@@ -9,7 +9,7 @@ import zmq
 
 from environment_server.server import Server
 from nearsight.credentials import ServerKeys
-from nearsight.errors import BadInput, RunFailed
+from nearsight.errors import BadInput
 from nearsight.limits import MAX_MESSAGE_BYTES
 from nearsight.sockets import TOKEN_LENGTH, Socket, new_socket
 
@@ -28,24 +28,32 @@ class Listener:
 
     def serve(self, server: Server[Any], watch: Callable[[], None]) -> None:
         """Feed the server until it has a result. `watch` is called often, and may raise."""
-        receive, watch_due = self._socket.recv, 0.0
+        watch_due = 0.0
         while server.result is None:
-            try:
-                address = receive()
-            except zmq.Again:
-                pass
-            else:
-                frame = receive(copy=False)
-                whole = not frame.more
-                while frame.more:
-                    frame = receive(copy=False)
-                key = str(frame.get("User-Id")).encode() if self._encrypted else None
-                server.receive(
-                    address, key or address[:TOKEN_LENGTH], frame.buffer if whole else b""
-                )
-            if server.result is None and time.monotonic() >= watch_due:
+            if time.monotonic() >= watch_due:
                 watch()
                 watch_due = time.monotonic() + WATCH_SECONDS
+            self._pass_one(server)
+
+    def linger(self, server: Server[Any], seconds: float) -> None:
+        """Stay a little, for agents that missed their dismissal."""
+        until = time.monotonic() + seconds
+        while time.monotonic() < until:
+            self._pass_one(server)
+
+    def _pass_one(self, server: Server[Any]) -> None:
+        try:
+            address = self._socket.recv()
+        except zmq.Again:
+            return
+        frame = self._socket.recv(copy=False)
+        payload = b"" if frame.more else frame.buffer  # A message is one frame.
+        while frame.more:
+            frame = self._socket.recv(copy=False)
+        if self._encrypted:
+            server.receive(address, str(frame.get("User-Id")).encode(), payload)
+        else:
+            server.receive(address, address[:TOKEN_LENGTH], payload)
 
 
 @contextlib.contextmanager
@@ -86,10 +94,9 @@ def _admitting_only(
         socket.curve_secretkey = keys.secret_key.encode()
         socket.curve_server = True
         socket.zap_domain = b"nearsight"
-        try:
+        # A draft option that some builds lack. The seats check every key again in any case.
+        with contextlib.suppress(zmq.ZMQError):
             socket.setsockopt(ZAP_ENFORCE_DOMAIN, 1)
-        except zmq.ZMQError:
-            raise RunFailed("This build of ZeroMQ cannot enforce authentication.") from None
         yield
     finally:
         socket.close()

@@ -1,5 +1,6 @@
 """The server's side of the protocol: admission, deadlines and recovery, with no socket."""
 
+import logging
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -14,6 +15,8 @@ from nearsight.errors import ProtocolError, RunFailed
 from nearsight.messages import Bye, Failed, Hello, Refused, Wait
 from nearsight.trace_format import SERVER
 from nearsight.wire import KINDS, decode, encode
+
+log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -40,6 +43,8 @@ class Job(Generic[Result]):
     """Tells this run's messages from another's."""
     start: int
     """How many times a server has started on this run."""
+    conclude: Callable[["Server[Result]"], None] = lambda server: None
+    """Called before the agents are dismissed, as their exit may take the server down too."""
 
 
 class Server(Generic[Result]):
@@ -60,6 +65,7 @@ class Server(Generic[Result]):
         self._send, self._clock = send, clock
         self._last_progress = clock()
         self._crashes_since = 0
+        self._farewell: Bye | None = None
         self._program: Coroutine[None, None, Result] | None = None
         self._prepare_epoch()
 
@@ -68,12 +74,15 @@ class Server(Generic[Result]):
         try:
             agent = self.seats.owner(credential)
             epoch, number, message = decode(payload)
+            if self._farewell:
+                self.job.recorder.stray(KINDS[type(message)], agent, SERVER, len(payload))
+                return self._tell(agent, self._farewell, address)
             if isinstance(message, Hello):
                 self.job.recorder.stray("hello", agent, SERVER, len(payload))
                 return self._greet(agent, address, message)
         except ProtocolError as error:
             self._send(address, encode(Refused(str(error))))
-            if agent is not None and address == self.seats[agent].address:
+            if agent is not None and address == self.seats[agent].address and not self._farewell:
                 self.lose(agent, f"The server refused it: {error}.")
             return None
         if address != self.seats[agent].address:
@@ -95,6 +104,7 @@ class Server(Generic[Result]):
             self._crashes_since = self.steps.checkpoint
             for each in self.seats:
                 each.crashes = 0
+        log.warning("Agent %s is gone. %s", seat.name, error.strip().rpartition("\n")[2])
         seat.crashes, seat.last_error = seat.crashes + 1, error
         self.seats.vacate(agent, life or seat.life)
         if seat.crashes >= MOST_CRASHES:
@@ -133,11 +143,12 @@ class Server(Generic[Result]):
         )
 
     def dismiss(self, error: str | None = None) -> None:
+        self._farewell = Bye(error and error[-8000:])
         if self._program:
             self._program.close()
         for agent, seat in enumerate(self.seats):
             if seat.address:
-                self._tell(agent, Bye(error and error[-8000:]))
+                self._tell(agent, self._farewell)
 
     def _greet(self, agent: int, address: bytes, hello: Hello) -> None:
         """Agents say hello whenever they hear nothing, which is the cue to repeat what is due."""
@@ -160,10 +171,10 @@ class Server(Generic[Result]):
         self._rounds = Rounds(epoch, self._send_to, self.job.recorder)
         self.steps = Steps(self.job.plan, self._rounds, self.job.checkpoints, self._clock)
 
-    def _tell(self, agent: int, message: Wait | Refused | Bye) -> None:
+    def _tell(self, agent: int, message: Wait | Refused | Bye, address: bytes = b"") -> None:
         payload = encode(message)
         self.job.recorder.stray(KINDS[type(message)], SERVER, agent, len(payload))
-        self._send_to(agent, payload)
+        self._send(address or self.seats[agent].address or b"", payload)
 
     def _send_to(self, agent: int, payload: bytes) -> None:
         self._send(self.seats[agent].address or b"", payload)
@@ -181,6 +192,7 @@ class Server(Generic[Result]):
             self._program.send(None)
         except StopIteration as finished:
             self.result = finished.value
+            self.job.conclude(self)
         except AgentFault as fault:
             self._tell(fault.agent, Refused(str(fault)))
             self.lose(fault.agent, f"The server refused it: {fault}.")

@@ -48,6 +48,10 @@ class TraceLog:
     def keeps_contents(self) -> bool:
         return self._description["contents_dropped_from_round"] is None
 
+    @property
+    def losses(self) -> dict[str, int | None]:
+        return {key: at for key, at in self._description.items() if key.endswith("_from_round")}
+
     def row(
         self, moment: bytes, kind: str, sender: int, receiver: int, size: int, *copies: int
     ) -> None:

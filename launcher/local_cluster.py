@@ -57,7 +57,6 @@ class LocalCluster(Cluster):
                 for life, code in self._nursery.exits():
                     agent = self._living.pop(life)
                     server.lose(agent, _cause(code, _log_file(logs, agent)), life)
-                    log.warning("Agent %s %s. Starting it again.", names[agent], _ending(code))
                     start(agent)
                 server.check_deadline()
                 watch(server)

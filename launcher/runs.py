@@ -10,8 +10,8 @@ from typing import Any
 from environment_server.checkpoints import Checkpoints
 from environment_server.plan import Plan
 from environment_server.recorder import Recorder
-from environment_server.schedules import experiment
-from environment_server.server import Job
+from environment_server.schedules import Result, experiment
+from environment_server.server import Job, Server
 from environment_server.steps import Steps
 from environment_server.trace_log import TraceLog
 from launcher.cluster import Cluster, Watch
@@ -87,23 +87,29 @@ def _carry_out(
 ) -> Summary:
     starts = manifest["starts"] + 1
     schedule = functools.partial(experiment, extensions=manifest["extensions"])
+    summary: Summary = {}
+
+    def conclude(server: Server[Result]) -> None:
+        assert server.result
+        summary.update(summarise(plan, server.result, server.steps.journal))
+        summary.update(recoveries=server.recoveries, folder=str(run.folder))
+        if starts > 1:
+            summary["resumed_from_step"] = server.first_step
+        if log:
+            summary["trace"] = log.losses
+        write_curve(run, server.steps.journal)
+        write_json(run.summary_file, summary)
+
     try:
         write_json(run.manifest_file, manifest | {"starts": starts})
         log = TraceLog(run.trace_folder, starts, plan) if plan.experiment.trace.enabled else None
         with Recorder(plan, log) as recorder:
             checkpoints = Checkpoints(run.checkpoints_folder)
-            job = Job(plan, schedule, checkpoints, recorder, manifest["id"], starts)
-            server = cluster.run(job, run.logs_folder, watch)
-        assert server.result
-        summary = summarise(plan, server.result, server.steps.journal)
-        summary |= {"recoveries": server.recoveries, "folder": str(run.folder)}
-        if starts > 1:
-            summary["resumed_from_step"] = server.first_step
+            job = Job(plan, schedule, checkpoints, recorder, manifest["id"], starts, conclude)
+            cluster.run(job, run.logs_folder, watch)
         if log:
-            summary["trace"] = seal(run.trace_folder)
-        write_curve(run, server.steps.journal)
-        write_json(run.summary_file, summary)
-    except (RunFailed, Interrupted) as stop:
+            seal(run.trace_folder)
+    except (RunFailed, Interrupted, OSError) as stop:
         stop.add_note(f"To go on from the last checkpoint: nearsight resume {run.folder}")
         raise
     return summary

@@ -9,6 +9,10 @@ class RunFailed(Exception):
     """A run started and could not finish. The command line exits with 1."""
 
 
+class NothingToJoin(RunFailed):
+    """The run is over or its server is gone, so starting the agent again would not help."""
+
+
 class ProtocolError(Exception):
     """The other side sent something that the protocol does not allow."""
 

@@ -65,10 +65,9 @@ def connect(folder: Path) -> duckdb.DuckDBPyConnection:
     return database
 
 
-def seal(folder: Path) -> dict[str, Any]:
-    """Turn the logs into Parquet. Return how many messages there are, and what was left out."""
+def seal(folder: Path) -> None:
+    """Turn the logs into Parquet."""
     with connect(folder) as database:
-        [(count, size)] = database.sql("SELECT sum(count), sum(bytes) FROM messages").fetchall()
         for table, file in (("messages", tf.MESSAGES), ("contents", tf.CONTENTS)):
             partial = folder / f".{file}.partial"
             try:
@@ -82,8 +81,6 @@ def seal(folder: Path) -> dict[str, Any]:
     # Oldest first, so that after a crash here the logs that remain are the newest.
     for log in sorted([*folder.glob(f"*{tf.ROWS_LOG}"), *folder.glob(f"*{tf.CONTENTS_LOG}")]):
         log.unlink()
-    losses = {name: value for name, value in describe(folder).items() if name.endswith("_round")}
-    return {"messages": count, "bytes": size, **losses}
 
 
 def _read_parquet(database: duckdb.DuckDBPyConnection, path: Path) -> duckdb.DuckDBPyRelation:

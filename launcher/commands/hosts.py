@@ -1,5 +1,180 @@
 """keys, serve, agent and compose."""
 
+import contextlib
+import logging
+import math
+import os
+import secrets
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from launcher.commands.options import Answer, AsJson, File, Out, Sets, answering
+from launcher.commands.training import show_summary
+from launcher.experiment_file import Request, parse_overrides
+from nearsight.errors import BadInput, NothingToJoin
+
+if TYPE_CHECKING:
+    from nearsight.credentials import ServerKeys
+
+log = logging.getLogger(__name__)
 app = typer.Typer()
+
+EVERY_INTERFACE = "0.0.0.0"
+KEY_WAIT_SECONDS = 60
+
+
+@app.command()
+def keys(
+    file: File = None,
+    sets: Sets = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the keys go.")] = Path("keys"),
+    as_json: AsJson = False,
+) -> None:
+    """Write a key file for the server, and one for each agent."""
+    from launcher.key_files import SERVER_FILE, write_keys
+    from launcher.planning import make_world
+
+    with answering(as_json, _print_keys) as answer:
+        world, _, _ = make_world(Request.read(file, parse_overrides(sets or [])))
+        answer |= {"server": out / SERVER_FILE, "agents": write_keys(world.layout.agents, out)}
+
+
+@app.command()
+def serve(
+    file: File = None,
+    sets: Sets = None,
+    key_file: Annotated[
+        Path, typer.Option("--keys", metavar="PATH", help="server.key, or its folder.")
+    ] = Path("keys"),
+    listen: Annotated[str, typer.Option(metavar="HOST[:PORT]")] = EVERY_INTERFACE,
+    out: Out = None,
+    resume: Annotated[Path | None, typer.Option(metavar="DIR", help="A run to go on with.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Be the server for agents that are started elsewhere."""
+    from launcher.key_files import SERVER_FILE
+    from nearsight.credentials import ServerKeys
+
+    if resume and (file or out):
+        raise BadInput("--resume takes its settings and its folder from the run.")
+    server_keys = ServerKeys.read(key_file / SERVER_FILE if key_file.is_dir() else key_file)
+    with answering(as_json, show_summary) as answer:
+        answer |= _serve(server_keys, listen, file, sets, out, resume)
+
+
+@app.command(hidden=True)
+def serve_in_compose(file: File = None, sets: Sets = None) -> None:
+    """Deal out the keys, become the owner of the working folder, and serve."""
+    from launcher.compose_file import AGENT_USER
+    from launcher.key_files import keys_in_volumes
+    from launcher.planning import make_world
+
+    world, _, _ = make_world(Request.read(file, parse_overrides(sets or [])))
+    server_keys = keys_in_volumes(world.layout.agents, Path("/keys"), AGENT_USER)
+    owner = Path().stat()
+    os.setgroups([])
+    os.setgid(owner.st_gid)
+    os.setuid(owner.st_uid)
+    show_summary(_serve(server_keys, EVERY_INTERFACE, file, sets, None, None))
+
+
+@app.command()
+def agent(
+    key_file: Annotated[Path, typer.Argument(metavar="KEY", help="This agent's key file.")],
+    server: Annotated[str, typer.Option(metavar="HOST[:PORT]")] = "127.0.0.1",
+    learner: Annotated[
+        str | None, typer.Option(metavar="FILE.py:CLASS", help="The run's learner, if your own.")
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", help="Give up after this long with no server.")
+    ] = math.inf,
+    supervised: Annotated[
+        bool, typer.Option("--supervised", help="Wait for KEY; fail only if a restart could help.")
+    ] = False,
+) -> None:
+    """Be one agent of a run whose server is elsewhere."""
+    from agent.connection import Connection
+    from agent.logic import Agent
+    from launcher.own_learner import learner_maker
+    from nearsight.credentials import AgentKeys
+    from nearsight.process import finish_before_yielding, keep_freed_memory
+    from nearsight.sockets import tcp_endpoint
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    give_up = time.monotonic() + KEY_WAIT_SECONDS
+    while supervised and not key_file.exists() and time.monotonic() < give_up:
+        time.sleep(0.1)
+    try:
+        if supervised and not key_file.exists():
+            raise NothingToJoin(f"{key_file} did not appear in {KEY_WAIT_SECONDS} s.")
+        own_keys = AgentKeys.read(key_file)
+        connection = Connection(tcp_endpoint(server), own_keys, timeout=timeout)
+        logic = Agent(own_keys.name, secrets.token_hex(8), learner_maker(learner))
+        keep_freed_memory()
+        finish_before_yielding()
+        log.info("Agent %s is looking for the server at %s", own_keys.name, connection.endpoint)
+        connection.run(logic)
+        log.info("The run is finished.")
+    except NothingToJoin as error:
+        if not supervised:
+            raise
+        log.warning("%s", error)
+
+
+@app.command()
+def compose(
+    file: File = None,
+    sets: Sets = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write it here, not to standard output.")
+    ] = None,
+) -> None:
+    """Write a Compose file that runs an experiment with a container per agent."""
+    from launcher.compose_file import compose_file
+    from launcher.planning import make_plan
+
+    overrides = parse_overrides(sets or [])
+    with contextlib.redirect_stdout(sys.stderr):
+        plan = make_plan(Request.read(file, overrides))
+    text = compose_file(plan, file, overrides, out.parent if out else Path())
+    if not out:
+        return print(text, end="")
+    try:
+        with out.open("x", encoding="utf-8") as written:
+            written.write(text)
+    except OSError as error:
+        raise BadInput(f"Cannot write {out}: {error.strerror}.") from None
+
+
+def _serve(
+    server_keys: "ServerKeys",
+    listen: str,
+    file: Path | None,
+    sets: Sets,
+    out: Path | None,
+    resume: Path | None,
+) -> Answer:
+    from launcher import planning, progress, runs
+    from launcher.remote_cluster import RemoteCluster
+    from nearsight.sockets import tcp_endpoint
+
+    overrides = parse_overrides(sets or [])
+    with contextlib.ExitStack() as resources:
+        cluster = RemoteCluster(tcp_endpoint(listen), server_keys, resources)
+        watch = resources.enter_context(progress.watching())
+        if resume:
+            return runs.resume(resume, overrides, cluster, watch)
+        plan = planning.make_plan(Request.read(file, overrides))
+        cluster.credentials(plan)
+        return runs.start(plan, out, cluster, watch)
+
+
+def _print_keys(written: Answer) -> None:
+    print(f"{written['server']}  stays with the server")
+    for name, file in written["agents"].items():
+        print(f"{file}  goes to agent {name}")

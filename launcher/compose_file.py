@@ -1,0 +1,145 @@
+"""Writes the Compose file for an experiment: a container for the server, and one per agent."""
+
+import json
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from agent.learners import LEARNERS
+from environment_server.plan import Plan
+from launcher.experiment_file import Table
+from launcher.key_files import service_name
+
+CHECKOUT = Path(__file__).parents[1]
+AGENT_USER = 10001
+MOST_AUTOMATIC_NETWORKS = 16  # Docker's own address pools run out at about 30.
+AGENT_PATIENCE_SECONDS = 60  # beyond the server's
+
+HEADER = """\
+# Written by `nearsight compose`. Start it with `docker compose up`; the run goes in ./runs.
+# Each agent has a network that only the server shares, and a volume with only its own key.
+
+x-confined: &confined
+  image: nearsight:local
+  init: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-agent: &agent
+  <<: *confined
+  pull_policy: never
+  depends_on: [server]
+  restart: on-failure
+  command: {agent_command}
+
+services:
+  server:
+    <<: *confined
+{build}
+    # Root only until it has dealt out the keys. Then it becomes the owner of this folder.
+    user: root
+    cap_add: [CHOWN, DAC_OVERRIDE, SETGID, SETUID]
+    working_dir: /project
+    command: {server_command}
+    networks: {networks}
+    volumes:
+      - .:/project
+      - key-server:/keys/server"""
+BUILD = """\
+    build:
+      context: {context}
+      args: [BASE_IMAGE, PIP_FIND_LINKS, PIP_NO_INDEX]"""
+NO_BUILD = "    # Build the image once, in a clone of Nearsight: docker build -t nearsight:local ."
+
+
+def compose_file(plan: Plan, file: Path | None, overrides: Table, folder: Path) -> str:
+    """`folder` is where the Compose file will be. Inputs keep their paths inside the server."""
+    experiment, services = plan.experiment, list(map(service_name, range(len(plan.layout.agents))))
+    inputs = dict(_inputs(plan))
+    # Paths that were typed relative to here must mean the same inside the container.
+    typed = overrides | {key: str(value) for key, (value, _) in inputs.items() if key in overrides}
+    server_command = ["serve-in-compose", *([str(file.resolve())] if file else [])]
+    for key, value in typed.items():
+        server_command += ["--set", f"{key}={_toml(value)}"]
+    agent_command = ["agent", "/key/agent.key", "--server", "server", "--supervised"]
+    agent_command += ["--timeout", f"{experiment.cluster.timeout + AGENT_PATIENCE_SECONDS:g}"]
+    if experiment.learner["name"] not in LEARNERS:
+        agent_command += ["--learner", experiment.learner["name"]]
+
+    def mount(path: Path) -> str:
+        return _yaml(
+            {
+                "type": "bind",
+                "source": _relative(path, folder),
+                "target": str(path),
+                "read_only": True,
+            }
+        )
+
+    context = _yaml(_relative(CHECKOUT, folder))
+    lines = [
+        HEADER.format(
+            agent_command=_yaml(agent_command),
+            server_command=_yaml(server_command),
+            build=BUILD.format(context=context) if (CHECKOUT / "Dockerfile").exists() else NO_BUILD,
+            networks=f"[{', '.join(services)}]",
+        )
+    ]
+    server_reads = {path for _, path in inputs.values()} | ({file.resolve()} if file else set())
+    lines += [f"      - key-{service}:/keys/{service}" for service in services]
+    lines += [f"      - {mount(path)}" for path in sorted(server_reads)]
+    code = [mount(inputs["learner.name"][1])] if "learner.name" in inputs else []
+    for service in services:
+        volumes = ", ".join([f'"key-{service}:/key:ro"', *code])
+        lines += ["", f"  {service}:", "    <<: *agent"]
+        lines += [f"    networks: [{service}]", f"    volumes: [{volumes}]"]
+    lines += ["", "networks:"]
+    lines += [
+        f"  {name}: {{internal: true{_subnet(index, services, folder)}}}"
+        for index, name in enumerate(services)
+    ]
+    lines += ["", "volumes:", *(f"  key-{name}:" for name in ["server", *services])]
+    return "\n".join(lines) + "\n"
+
+
+def _inputs(plan: Plan) -> Iterator[tuple[str, tuple[Any, Path]]]:
+    """Each setting that names a file, with its value and what must be mounted for it."""
+    for section in ("world", "learner"):
+        for key, value in getattr(plan.experiment, section).items():
+            source = str(value).rpartition(":")[0]
+            if isinstance(value, Path):
+                yield f"{section}.{key}", (value, value)
+            elif source.endswith(".py"):
+                # A world may import its neighbours. A learner's could be the experiment itself.
+                code = Path(source).resolve()
+                yield f"{section}.{key}", (value, code.parent if section == "world" else code)
+
+
+def _subnet(index: int, services: list[str], folder: Path) -> str:
+    if len(services) <= MOST_AUTOMATIC_NETWORKS:
+        return ""
+    project = 128 + zlib.crc32(bytes(folder.resolve())) % 128
+    return f", ipam: {{config: [{{subnet: 10.{project}.{index // 32}.{index % 32 * 8}/29}}]}}"
+
+
+def _relative(path: Path, folder: Path) -> str:
+    relative = os.path.relpath(path, folder.resolve())
+    return relative if relative.startswith(("../", ".")) else f"./{relative}"
+
+
+def _toml(value: Any) -> str:
+    """One value, inline."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return tomli_w.dumps({"v": value}).removeprefix("v = ").strip()
+
+
+def _yaml(value: object) -> str:
+    """JSON is YAML. Dollars are doubled, or Compose would put variables in their place."""
+    return json.dumps(value, ensure_ascii=False).replace("$", "$$")
