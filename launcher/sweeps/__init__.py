@@ -1,0 +1,1 @@
+"""Many runs: a grid of settings and seeds, on this machine or on a Dask cluster."""

@@ -1,0 +1,65 @@
+"""A cell is one run of a sweep. Its id is a hash of everything that decides its result."""
+
+import copy
+import functools
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from launcher.experiment_file import Table
+from launcher.planning import make_plan
+from launcher.sweeps.grid import Grid, describe
+from nearsight.errors import BadInput
+
+
+@dataclass(frozen=True)
+class Cell:
+    id: str
+    varied: Table
+    table: Table
+    """All settings, with defaults filled in, and with the user's files as paths."""
+
+
+def plan_cells(grid: Grid) -> list[tuple[Table, Cell | str]]:
+    """Each point of the grid with its cell, or with the reason why it cannot run."""
+    digest = functools.cache(_digest)
+    planned: list[tuple[Table, Cell | str]] = []
+    for point in grid.points():
+        try:
+            table = make_plan(grid.request(point)).experiment.model_dump(exclude_none=True)
+        except BadInput as error:
+            planned.append((point, str(error)))
+        else:
+            identity = json.dumps(with_paths(table, digest), sort_keys=True).encode()
+            planned.append((point, Cell(hashlib.sha256(identity).hexdigest()[:12], point, table)))
+    _refuse_mistakes(grid, planned)
+    return planned
+
+
+def with_paths(table: Table, replace: Callable[[Path], str] = str) -> Table:
+    """Plain settings, in which the path of each input file and plug-in has been replaced."""
+    table = copy.deepcopy(table)
+    for section in (table["world"], table["learner"]):
+        section |= {key: replace(path) for key, path in section.items() if isinstance(path, Path)}
+        source, _, member = section["name"].rpartition(":")
+        if source.endswith(".py"):
+            section["name"] = f"{replace(Path(source))}:{member}"
+    return table
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return f"{hashlib.file_digest(file, 'sha256').hexdigest()}/{path.name}"
+
+
+def _refuse_mistakes(grid: Grid, planned: list[tuple[Table, Cell | str]]) -> None:
+    """A grid may have corners that make no sense, but a value that works nowhere is a mistake."""
+    errors = [cell for _, cell in planned if isinstance(cell, str)]
+    if len(errors) == len(planned):
+        raise BadInput(errors[0])
+    for choice in (choice for axis in grid.axes for choice in axis if errors):
+        cells = [cell for point, cell in planned if choice.items() <= point.items()]
+        if not any(isinstance(cell, Cell) for cell in cells):
+            raise BadInput(f"No cell can run with {describe(choice)}. {cells[0]}")

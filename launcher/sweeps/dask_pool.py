@@ -1,0 +1,103 @@
+"""Runs cells on a Dask cluster. With no shared disk, inputs go out and run folders come back."""
+
+import hashlib
+import io
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+
+import distributed
+
+from launcher.experiment_file import Request, Table
+from launcher.run_writer import write_json, write_settings
+from launcher.sweeps.cells import Cell, with_paths
+from launcher.sweeps.pool import Endings, Pool
+from launcher.sweeps.runners import Runners
+from nearsight.errors import BadInput, RunFailed
+from nearsight.run_folder import Run
+
+_workers_runners = Runners()
+
+
+class DaskPool(Pool):
+    def __init__(self, scheduler: str) -> None:
+        if not scheduler.rpartition(":")[2].isdigit():
+            raise BadInput(f"--scheduler {scheduler}: write it as tcp://HOST:PORT.")
+        self._scheduler = scheduler
+
+    def run(self, cells: Mapping[Path, Cell], checkpoints: bool) -> Endings:
+        try:
+            client = distributed.Client(self._scheduler)
+        except (OSError, ValueError) as error:
+            raise BadInput(f"Cannot reach a Dask scheduler at {self._scheduler}: {error}") from None
+        with client:
+            packer, ours = _Packer(), version("nearsight")
+            folders = {
+                client.submit(_run_there, *packer.pack(cell), checkpoints, ours, pure=False): folder
+                for folder, cell in cells.items()
+            }
+            for future in distributed.as_completed(list(folders)):
+                folder = folders.pop(future)
+                try:
+                    archive = future.result()
+                except Exception as error:
+                    yield cells[folder], error
+                else:
+                    _unpack(archive, cells[folder], folder)
+                    yield cells[folder], None
+                future.release()
+            client.run(_retire_idle, on_error="ignore")
+
+
+class _Packer:
+    """Names files by their contents, so that a worker's runners load each plug-in only once."""
+
+    def __init__(self) -> None:
+        self._read: dict[Path, bytes] = {}
+
+    def pack(self, cell: Cell) -> tuple[Table, dict[str, bytes]]:
+        files = {}
+
+        def enclose(path: Path) -> str:
+            data = self._read.setdefault(path, path.read_bytes())
+            files[name := f"{hashlib.sha256(data).hexdigest()[:16]}/{path.name}"] = data
+            return name
+
+        return with_paths(cell.table, enclose), files
+
+
+def _run_there(table: Table, files: dict[str, bytes], checkpoints: bool, wanted: str) -> bytes:
+    worker = distributed.get_worker()
+    if (own := version("nearsight")) != wanted:
+        raise RunFailed(f"The worker {worker.address} has Nearsight {own}, not {wanted}.")
+    inputs = Path(worker.local_directory, "nearsight-inputs")
+    with tempfile.TemporaryDirectory(dir=worker.local_directory) as scratch:
+        for name, data in files.items():
+            (inputs / name).parent.mkdir(parents=True, exist_ok=True)
+            (whole := Path(scratch, "input")).write_bytes(data)
+            whole.replace(inputs / name)  # Another thread's cell may be reading it.
+        _workers_runners.run(table, inputs, folder := Path(scratch, "run"), checkpoints)
+        with zipfile.ZipFile(archive := io.BytesIO(), "w") as packing:
+            for path in folder.rglob("*"):
+                packing.write(path, path.relative_to(folder))
+        return archive.getvalue()
+
+
+def _retire_idle() -> None:
+    _workers_runners.retire_idle()
+
+
+def _unpack(archive: bytes, cell: Cell, folder: Path) -> None:
+    """Leave the folder as a local run would have: it must name no path of the worker's."""
+    run = Run(folder.with_name(f".{folder.name}.partial"))
+    for stale in (run.folder, folder):
+        shutil.rmtree(stale, ignore_errors=True)
+    zipfile.ZipFile(io.BytesIO(archive)).extractall(run.folder)
+    names = {section: cell.table[section]["name"] for section in ("world", "learner")}
+    renamed = {f"{section}.name": name for section, name in names.items()}
+    write_settings(run, Request.read(run.settings_file, renamed).table)
+    write_json(run.summary_file, run.summary | names | {"folder": str(folder)})
+    run.folder.rename(folder)

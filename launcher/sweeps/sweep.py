@@ -1,0 +1,83 @@
+"""Runs whatever cells of a grid are not finished yet, and writes the tables."""
+
+import contextlib
+import fcntl
+import json
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from launcher.run_writer import write_json
+from launcher.sweeps.cells import Cell, plan_cells
+from launcher.sweeps.folder import FORMAT, Sweep
+from launcher.sweeps.grid import Grid, describe
+from launcher.sweeps.pool import Pool
+from launcher.sweeps.tables import write_tables
+from nearsight.errors import BadInput, Interrupted
+
+log = logging.getLogger(__name__)
+
+
+def run_sweep(grid: Grid, out: Path, pool: Pool, checkpoints: bool = True) -> dict[str, Any]:
+    sweep, planned = Sweep(out), plan_cells(grid)
+    entries = [
+        {"id": None, "varied": point, "error": cell}
+        if isinstance(cell, str)
+        else {"id": cell.id, "varied": point, "error": None}
+        for point, cell in planned
+    ]
+    manifest = {"format": FORMAT, "keys": grid.keys, "cells": entries}
+    manifest = json.loads(json.dumps(manifest, default=str))  # TOML has dates, and JSON has not.
+    runs = [(sweep.run(cell.id), cell) for _, cell in planned if isinstance(cell, Cell)]
+    with _claimed(sweep):
+        write_json(sweep.manifest_file, manifest)
+        waiting = {run.folder: cell for run, cell in runs if not run.summary_file.exists()}
+        errors = _run(waiting, pool, checkpoints) if waiting else {}
+        for entry in manifest["cells"]:
+            entry["error"] = errors.get(entry["id"], entry["error"])
+        write_json(sweep.manifest_file, manifest)
+        results = write_tables(sweep)
+    return {
+        "folder": str(out),
+        "keys": grid.keys,
+        "cells": len(planned),
+        "ran": len(waiting),
+        "failed": [entry for entry in manifest["cells"] if entry["error"]],
+        "results": results,
+    }
+
+
+def _run(cells: dict[Path, Cell], pool: Pool, checkpoints: bool) -> dict[str, str]:
+    log.info("Cells to run: %d", len(cells))
+    errors = {}
+    try:
+        with contextlib.closing(pool.run(cells, checkpoints)) as endings:
+            for count, (cell, error) in enumerate(endings, 1):
+                if error:
+                    errors[cell.id] = str(error) or repr(error)
+                ending = "failed" if error else "done"
+                log.info("[%d/%d] %s: %s", count, len(cells), ending, describe(cell.varied))
+    except KeyboardInterrupt:
+        raise Interrupted("Stopped. The same command goes on from here.") from None
+    return errors
+
+
+@contextlib.contextmanager
+def _claimed(sweep: Sweep) -> Iterator[None]:
+    folder = sweep.folder
+    if sweep.manifest_file.exists():
+        _ = sweep.manifest  # A newer format is refused, not overwritten.
+    elif folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise BadInput(f"{folder} already exists and is not a sweep. Choose another --out.")
+    try:
+        sweep.cells_folder.mkdir(parents=True, exist_ok=True)
+        lock = (sweep.cells_folder / ".lock").open("w")
+    except OSError as error:
+        raise BadInput(f"Cannot make the folder: {error.strerror}: {error.filename}") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BadInput(f"Another process is sweeping into {folder}.") from None
+        yield
