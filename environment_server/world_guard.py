@@ -1,5 +1,6 @@
-"""Runs a world for one episode: checks what it returns, and masks what has terminated."""
+"""Runs a world for one episode: checks what it returns, and masks what has finished."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -9,11 +10,14 @@ from numpy.typing import NDArray
 
 from nearsight.description import state_dtype
 from nearsight.digits import all_below
-from nearsight.errors import RunFailed
+from nearsight.errors import BadInput, RunFailed
 from nearsight.kernels import kernel, writes
 from nearsight.limits import MAX_VALUES
+from nearsight.plugins import failure
 from nearsight.view import JointActions, States
 from nearsight.world import Rewards, State, World
+
+Mask = NDArray[np.bool_]
 
 
 class WorldGuard:
@@ -24,15 +28,19 @@ class WorldGuard:
         self._dtype = state_dtype(world.layout.variables)
         self._rng = np.random.default_rng(seed)
         self._tick = 0
-        self.state = self._checked(world.reset(copies, self._rng), None)
+        self._finished: Mask | None = None  # terminated or truncated
+        self.state = self._checked(self._call(world.reset, copies, self._rng), None)
 
     @property
     def over(self) -> bool:
-        return self.state.terminated is not None and bool(self.state.terminated.all())
+        return self._finished is not None and bool(self._finished.all())
 
     def step(self, actions: JointActions, returns: NDArray[np.float64]) -> Rewards:
         """Advance one tick, and add the team's discounted mean reward to `returns`."""
-        state, rewards = self._world.step(self.state, actions, self._rng)
+        result = self._call(self._world.step, self.state, actions, self._rng)
+        if not (isinstance(result, tuple) and len(result) == 2):
+            raise self._fault(f"a {type(result).__name__} where (State, rewards) is needed")
+        state, rewards = result
         whole = getattr(rewards, "dtype", None) in (np.uint8, np.bool_)
         rewards = self._array("rewards", rewards, np.uint8 if whole else np.float32, self._shape)
         if not _all_within(rewards, *self._layout.reward_range):
@@ -40,37 +48,53 @@ class WorldGuard:
                 f"rewards from {rewards.min()} to {rewards.max()}, "
                 f"outside its reward_range of {self._layout.reward_range}"
             )
-        if self.state.terminated is not None:
-            rewards = rewards * ~self.state.terminated
+        if self._finished is not None:
+            rewards = rewards * ~self._finished
         _add_mean(returns, rewards, self._layout.discount**self._tick)
         self._tick += 1
         self.state = self._checked(state, self.state.terminated)
         return rewards
 
-    def _checked(self, state: State, terminated: NDArray[np.bool_] | None) -> State:
+    def _call(self, method: Callable[..., Any], *arguments: object) -> Any:
+        try:
+            return method(*arguments)
+        except (BadInput, RunFailed):
+            raise
+        except (Exception, SystemExit) as error:
+            name = type(self._world).__name__
+            raise failure(f"On tick {self._tick}, the world {name} failed.", error) from error
+
+    def _checked(self, state: State, terminated: Mask | None) -> State:
+        if not isinstance(state, State):
+            raise self._fault(f"a {type(state).__name__} where a State is needed")
         variables = self._variables(np.asarray(state.variables))
         if self._tick == self._layout.horizon:
             terminated = np.ones(self._shape, np.bool_)
-        masks = state.allowed, state.deciding, state.terminated, terminated
-        if variables is state.variables and all(mask is None for mask in masks):
+        masks = state.allowed, state.deciding, state.terminated, state.truncated
+        if variables is state.variables and all(
+            mask is None for mask in (*masks, terminated, self._finished)
+        ):
             return state
 
-        allowed = deciding = None
-        if state.terminated is not None:
-            ended = self._array("terminated", state.terminated, np.bool_, self._shape)
-            terminated = ended if terminated is None else ended | terminated
-        if state.deciding is not None:
-            deciding = self._array("deciding", state.deciding, np.bool_, self._shape)
-        if terminated is not None:
-            deciding = ~terminated if deciding is None else deciding & ~terminated
+        terminated = _either(terminated, self._mask("terminated", state.terminated))
+        ended = _either(terminated, self._mask("truncated", state.truncated))
+        self._finished = _either(self._finished, ended)
+        allowed, deciding = None, self._mask("deciding", state.deciding)
+        if self._finished is not None:
+            deciding = ~self._finished if deciding is None else deciding & ~self._finished
         if state.allowed is not None:
-            shape = self._shape[0], max(map(len, self._layout.actions)), self._shape[1]
-            allowed = self._array("allowed", state.allowed, np.bool_, shape)
+            counts = np.fromiter(map(len, self._layout.actions), np.int64)
+            shape = self._shape[0], int(counts.max()), self._shape[1]
+            exists = np.arange(shape[1]) < counts[:, None]
+            allowed = self._array("allowed", state.allowed, np.bool_, shape) & exists[..., None]
             if not (allowed.any(axis=1) | (False if deciding is None else ~deciding)).all():
                 raise self._fault("an agent that must choose but is allowed no action")
         return replace(
             state, variables=variables, allowed=allowed, deciding=deciding, terminated=terminated
         )
+
+    def _mask(self, name: str, given: Mask | None) -> Mask | None:
+        return None if given is None else self._array(name, given, np.bool_, self._shape)
 
     def _variables(self, given: States) -> States:
         shape = self._shape[0], len(self._sizes), self._shape[1]
@@ -93,6 +117,10 @@ class WorldGuard:
 
     def _fault(self, what: str) -> RunFailed:
         return RunFailed(f"On tick {self._tick}, {type(self._world).__name__} returned {what}.")
+
+
+def _either(one: Mask | None, other: Mask | None) -> Mask | None:
+    return other if one is None else one if other is None else one | other
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Checks the fixed parts of a world before anything relies on them."""
 
+import math
 from collections.abc import Iterator
 
 from nearsight.errors import BadInput
@@ -20,15 +21,30 @@ def _faults(layout: Layout) -> Iterator[str]:
         yield f"there are {agents} agents, and there must be 1 to {MAX_AGENTS}"
     if len(set(layout.agents)) < agents or not all(isinstance(n, str) for n in layout.agents):
         yield "agents' names must be strings, all different"
+    if not isinstance(layout.variables, tuple | list):
+        yield "variables must be a tuple, which needs a comma if it holds only one"
     if not 1 <= len(layout.variables) <= MAX_VARIABLES:
         yield f"there must be 1 to {MAX_VARIABLES} state variables"
+    if len({variable.name for variable in layout.variables}) < len(layout.variables):
+        yield "the state variables' names must all differ"
     for variable in layout.variables:
+        if len(variable.labels) not in (0, variable.size):
+            yield f"{variable.name} has {variable.size} values but {len(variable.labels)} labels"
         if not 1 <= variable.size <= MAX_VALUES:
             yield f"{variable.name} has {variable.size} values, and must have 1 to {MAX_VALUES}"
-    if len(layout.actions) != agents or any(isinstance(each, str) for each in layout.actions):
+    if len(layout.actions) != agents or not all(
+        isinstance(a, tuple | list) for a in layout.actions
+    ):
         yield "actions must hold one tuple of names for each agent"
     if not all(1 <= len(names) <= MAX_ACTIONS for names in layout.actions):
         yield f"each agent must have 1 to {MAX_ACTIONS} actions"
+    if not all(isinstance(name, str) for names in layout.actions for name in names):
+        yield "actions' names must be strings"
+    bounds = layout.reward_range
+    if not (len(bounds) == 2 and -math.inf < bounds[0] <= bounds[1] < math.inf):
+        yield f"reward_range is {bounds}, and must be two finite numbers, the lower first"
+    if layout.horizon is not None and layout.horizon < 1:
+        yield f"the horizon is {layout.horizon}, and must be at least 1, or None"
     if not 0 <= layout.discount <= 1:
         yield f"the discount is {layout.discount}, and must be from 0 to 1"
     if layout.discount == 1 and not layout.horizon:

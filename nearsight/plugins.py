@@ -1,25 +1,43 @@
-"""Finds a world or a learner by name: a built-in one, `file.py:Class` or `package:Class`."""
+"""Finds users' code by name: `file.py:Member` or `package:Member`, or a built-in one's word."""
 
 import hashlib
 import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Mapping
+import traceback
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Annotated, Any
 
-from nearsight.errors import BadInput
-from nearsight.sections import suggest
+from pydantic import AfterValidator, ValidationInfo
+
+from nearsight.errors import BadInput, RunFailed
+from nearsight.sections import folder_for, suggest
+
+loading: list[str] = []
+"""The files and packages whose top level is running now."""
 
 
 def canonical(name: str, folder: Path) -> str:
     """The spelling of a name that means the same from any working directory."""
-    source, _, member = name.strip().rpartition(":")
+    if name.strip().endswith(".py"):
+        raise BadInput(f'{name}: say what to take from this file, as in "{name}:Name".')
+    source, _, member = (part.strip() for part in name.rpartition(":"))
     if source.endswith(".py"):
         return f"{(folder / Path(source).expanduser()).resolve()}:{member}"
-    return name.strip() if source else member.lower()
+    return f"{source}:{member}" if source else member.lower()
+
+
+def _function_name(name: str, info: ValidationInfo) -> str:
+    if ":" not in name:
+        raise ValueError(f'{name!r} should be "file.py:function" or "package:function"')
+    return canonical(name, folder_for(info))
+
+
+FunctionName = Annotated[str, AfterValidator(_function_name)]
+"""A setting that names a function for `find_function`."""
 
 
 def find(name: str, built_in: Mapping[str, str], contract: type) -> Any:
@@ -31,29 +49,99 @@ def find(name: str, built_in: Mapping[str, str], contract: type) -> Any:
             f"{kind}.name: there is no {kind} called {name!r}. {suggest(name, built_in)} "
             f'Your own goes by "file.py:Class".'
         )
-    module = _load_file(Path(source)) if source.endswith(".py") else _load_package(source)
-    found = getattr(module, member, None)
-    if not (inspect.isclass(found) and issubclass(found, contract)):
-        raise BadInput(f"{source} has no subclass of {contract.__name__} called {member!r}.")
-    if missing := sorted(getattr(found, "__abstractmethods__", ())):
+
+    def fits(found: object) -> bool:
+        return inspect.isclass(found) and issubclass(found, contract) and found is not contract
+
+    found = _member(source, member, f"subclass of {contract.__name__}", fits)
+    if missing := sorted(found.__abstractmethods__):
         raise BadInput(f"{member} in {source} must define {', '.join(missing)}.")
     return found
 
 
-def _load_package(name: str) -> ModuleType:
+def find_function(name: str) -> Callable[..., Any]:
+    source, _, member = name.rpartition(":")
+    function: Callable[..., Any] = _member(source, member, "function", callable)
+    return function
+
+
+def local_name(member: Any) -> str:
+    """A name by which this process can find a class or function, wherever it was defined."""
+    holder = ModuleType(f"_nearsight_given_{id(member)}")
+    setattr(holder, member.__name__, member)
+    sys.modules[holder.__name__] = holder
+    return f"{holder.__name__}:{member.__name__}"
+
+
+def failure(what: str, error: BaseException) -> RunFailed:
+    """An error that shows a plug-in's traceback, without the frames that called it."""
+    report = traceback.TracebackException.from_exception(error)
+    theirs = [frame for frame in report.stack[1:] if not _imports_code(frame.filename)]
+    report.stack = traceback.StackSummary.from_list(theirs)
+    return RunFailed(f"{what}\n{''.join(report.format()).rstrip()}")
+
+
+def _imports_code(filename: str) -> bool:
+    return filename in (__file__, importlib.__file__) or filename.startswith("<frozen importlib")
+
+
+def _member(source: str, name: str, kind: str, fits: Callable[[object], bool]) -> Any:
+    module = _load(source)
+    if not fits(found := getattr(module, name, None)):
+        others = [key for key, each in vars(module).items() if key[0] != "_" and fits(each)]
+        raise BadInput(f"{source} has no {kind} called {name!r}. {suggest(name, others)}")
+    return found
+
+
+def _load(source: str) -> ModuleType:
+    is_file = source.endswith(".py")
+    loading.append(source)
     try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        raise BadInput(f"Cannot import {name}: {error}.") from None
+        return _load_file(Path(source)) if is_file else importlib.import_module(source)
+    except BadInput:
+        raise
+    except (Exception, SystemExit) as error:
+        missing = error.name if isinstance(error, ImportError) else None
+        if missing and not is_file and f"{source}.".startswith(f"{missing}."):
+            raise BadInput(
+                f"Cannot import {source}: {error}. Install it, or name a file that ends in .py."
+            ) from None
+        sibling = Path(source).parent / f"{missing}.py"
+        if missing and is_file and sibling.is_file() and _origin(missing) != sibling:
+            error.add_note(f"Another module is also called {missing}. Rename {sibling}.")
+        raise failure(f"Loading {source} failed.", error) from error
+    finally:
+        loading.pop()
 
 
 def _load_file(path: Path) -> ModuleType:
-    # A private name, because a user's file may well be called agent.py.
-    name = f"_nearsight_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
-    if name not in sys.modules:
+    if not path.is_file():
+        raise BadInput(f"There is no file {path}.")
+    # Last on the path, so that it can import its siblings and none of them can hide a package.
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    importlib.invalidate_caches()
+    # numba's cache holds the module's name, so use the one that the user's own scripts do.
+    if "." not in path.stem and _origin(path.stem) == path:
+        return importlib.import_module(path.stem)
+    # That name is taken, as it is for agent.py. This one stays the same if the folder moves.
+    name = f"_nearsight_plugin_{hashlib.sha256(path.read_bytes()).hexdigest()[:12]}"
+    if getattr(sys.modules.get(name), "__file__", None) != str(path):
         spec = importlib.util.spec_from_file_location(name, path)
-        if not (path.is_file() and spec and spec.loader):
-            raise BadInput(f"There is no file {path}.")
+        assert spec and spec.loader
         sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
     return sys.modules[name]
+
+
+def _origin(name: str) -> Path | None:
+    """The file that `import name` would give."""
+    if name in sys.modules:
+        file = getattr(sys.modules[name], "__file__", None)
+    else:
+        file = getattr(importlib.util.find_spec(name), "origin", None)
+    return Path(file).resolve() if file else None

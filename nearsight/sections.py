@@ -39,11 +39,15 @@ def _choices(annotation: object) -> Iterator[str]:
         yield from [part] if isinstance(part, str) else _choices(part)
 
 
+def folder_for(info: ValidationInfo) -> Path:
+    """Where a path in the setting that is being checked starts from."""
+    return Path(info.context(info.field_name)) if info.context else Path.cwd()
+
+
 def _existing_file(value: object, info: ValidationInfo) -> object:
     if not isinstance(value, str):
         return value
-    folder = info.context(info.field_name) if info.context else Path.cwd()
-    path = folder / Path(value).expanduser()
+    path = folder_for(info) / Path(value).expanduser()
     if not path.is_file():
         raise ValueError(f"there is no file {path}")
     return path.resolve()
@@ -92,6 +96,7 @@ def _complaint(section: type[Section], prefix: str, detail: Mapping[str, Any]) -
 def suggest(wrong: str, known: Iterable[str], prefix: str = "") -> str:
     """A sentence that offers the nearest known name, or lists them all."""
     names = list(known)
-    for nearest in difflib.get_close_matches(wrong.lower(), names, n=1):
-        return f"Did you mean {prefix}{nearest}?"
+    spellings = {name.lower(): name for name in names}
+    for nearest in difflib.get_close_matches(wrong.lower(), spellings, n=1):
+        return f"Did you mean {prefix}{spellings[nearest]}?"
     return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."

@@ -45,6 +45,8 @@ class State:
     """[agent, copy]: who chooses an action on this tick. None is everyone."""
     terminated: NDArray[np.bool_] | None = None
     """[agent, copy]: whose episode is over. From then on they earn nothing and choose nothing."""
+    truncated: NDArray[np.bool_] | None = None
+    """[agent, copy]: the same, but cut short, so learners still count what would have followed."""
     events: Mapping[str, float] = field(default_factory=dict)
     """How often things worth reporting happened on the way to this state, over all copies."""
 
