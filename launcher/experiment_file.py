@@ -1,6 +1,7 @@
 """Reads what the user asked for: an experiment file, and `--set` on top of it."""
 
 import copy
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -63,10 +64,17 @@ def read_toml(path: Path) -> Table:
     except tomllib.TOMLDecodeError as error:
         raise BadInput(
             f"{path} is not valid TOML: {error}. Text needs straight quotes, and paths forward "
-            "slashes."
+            f"slashes.{_line_of(error, text)}"
         ) from None
     except RecursionError:
         raise BadInput(f"{path} is nested too deeply.") from None
+
+
+def _line_of(error: tomllib.TOMLDecodeError, text: str) -> str:
+    """As a repr, which shows the no-break spaces that come with text pasted from a page."""
+    place = re.search(r"\(at line (\d+),", str(error))
+    lines = text.split("\n")
+    return f" The line is {lines[int(place[1]) - 1]!r:.120}" if place else ""
 
 
 def parse_overrides(assignments: Iterable[str]) -> Table:

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, ValidationInfo
 
 from nearsight.errors import BadInput, RunFailed
-from nearsight.sections import folder_for, suggest
+from nearsight.sections import folder_for, missing_file, suggest
 
 loading: list[str] = []
 """The files and packages whose top level is running now."""
@@ -116,7 +116,7 @@ def _load(source: str) -> ModuleType:
 
 def _load_file(path: Path) -> ModuleType:
     if not path.is_file():
-        raise BadInput(f"There is no file {path}.")
+        raise BadInput(f"There is no file {missing_file(path)}.")
     # Last on the path, so that it can import its siblings and none of them can hide a package.
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))

@@ -3,11 +3,15 @@
 import contextlib
 import json
 import os
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from nearsight.errors import BadInput
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 FORMAT = 1
 
@@ -65,6 +69,41 @@ class Run:
         if not self.summary_file.is_file():
             raise BadInput(f"{self.folder} is not finished. Go on with: nearsight resume")
         return _read_json(self.summary_file)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Every setting, with the defaults filled in."""
+        return tomllib.loads(self.settings_file.read_text(encoding="utf-8"))
+
+    @property
+    def curve(self) -> "DataFrame":
+        """The learning curve: steps, seconds, distance and training_return."""
+        import pandas as pd
+
+        _ = self.summary  # The curve is written with it.
+        return pd.read_csv(self.curve_file)
+
+    def trace(self, table: str = "messages") -> "DataFrame":
+        """One table of the trace: messages, truth, views or letters."""
+        from nearsight.sections import suggest
+        from nearsight.trace_frames import TABLES, contents_frame
+        from nearsight.trace_tables import connect
+
+        if table in TABLES:
+            return contents_frame(self.trace_folder, table)
+        if table != "messages":
+            raise BadInput(f"There is no table {table!r}. {suggest(table, ['messages', *TABLES])}")
+        with connect(self.trace_folder) as database:
+            return database.table(table).df()
+
+    def policy(self, agent: str | int) -> Any:
+        """What an agent has learned, as a `launcher.policies.Policy`. A number is its index.
+
+        This loads the run's world and learner, so it runs any plug-in that the run names.
+        """
+        from nearsight.launcher_bridge import call
+
+        return call("policies", "Policy", self, agent)
 
 
 def open_run(folder: str | os.PathLike[str]) -> Run:

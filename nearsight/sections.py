@@ -44,12 +44,19 @@ def folder_for(info: ValidationInfo) -> Path:
     return Path(info.context(info.field_name)) if info.context else Path.cwd()
 
 
+def missing_file(path: Path) -> str:
+    """A path for an error message. In a Windows one, TOML has read \\n and \\t as escapes."""
+    if "\\" in repr(str(path)):
+        return f"{str(path)!r} (write paths with forward slashes)"
+    return str(path)
+
+
 def _existing_file(value: object, info: ValidationInfo) -> object:
     if not isinstance(value, str):
         return value
     path = folder_for(info) / Path(value).expanduser()
     if not path.is_file():
-        raise ValueError(f"there is no file {path}")
+        raise ValueError(f"there is no file {missing_file(path)}")
     return path.resolve()
 
 
