@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 from agent.exploration import explore
 from nearsight.digits import all_below
 from nearsight.errors import ProtocolError
+from nearsight.kernels import Flags
 from nearsight.learner import Learner
 from nearsight.letters import pack_letter, unpack_letter
+from nearsight.macro_actions import refusal_of_macro_actions
 from nearsight.messages import Act, Begin, Done, Inbox, Post, Reply, Tick
 from nearsight.perception import Perception
-from nearsight.view import Actions, JointActions, Letter, Outcome
+from nearsight.view import Actions, JointActions, Letter, Outcome, View
 
 
 @types.coroutine
@@ -36,9 +38,10 @@ class LiveEpisode:
         self.progress = begin.progress
         self.sight = begin.sight
         self.rng = np.random.default_rng(begin.seed)
+        self._has_decided: Flags | bool = False
         self._play = learner.play(self)
 
-    async def act(self, actions: ArrayLike) -> Outcome:
+    async def act(self, actions: ArrayLike, chances: ArrayLike | None = None) -> Outcome:
         if self.over:
             raise RuntimeError("act() was called after the episode was over")
         packed = self._perception.actions.pack(self._checked(actions))
@@ -46,6 +49,8 @@ class LiveEpisode:
         if not isinstance(request, Tick):
             raise ProtocolError("an action must be followed by a tick")
         outcome = self._perception.outcome(request, self.view)
+        if self.learning and not self._learner.handles_macro_actions:
+            self._refuse_pauses(self.view, outcome.view)
         self.view, self.over = outcome.view, request.over
         return outcome
 
@@ -69,6 +74,16 @@ class LiveEpisode:
                 raise RuntimeError("play() returned before the episode was over") from None
             return Done(self._learner.out_of_memory)
         return reply
+
+    def _refuse_pauses(self, before: View, now: View) -> None:
+        """Joining late or leaving early is fine. Deciding again after a pause is a macro-action."""
+        if before.deciding is None:
+            self._has_decided = True
+            return
+        paused = self._has_decided & ~before.deciding
+        if (paused if now.deciding is None else paused & now.deciding).any():
+            raise refusal_of_macro_actions(self._learner.brief.learner)
+        self._has_decided = self._has_decided | before.deciding
 
     def _checked(self, actions: ArrayLike) -> JointActions:
         chosen = np.asarray(actions)

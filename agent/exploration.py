@@ -34,6 +34,17 @@ def explore(
     return np.where(keep, actions, random_allowed.astype(np.uint8))
 
 
+def chances_of(
+    chosen: Actions, actions: Actions, chance: float, count: int, allowed: NDArray[np.bool_] | None
+) -> NDArray[np.float64]:
+    """How likely `explore` was to turn `actions` into `chosen`."""
+    allowed = np.ones((count, len(actions)), np.bool_) if allowed is None else allowed
+    swapped = np.where(allowed[actions, np.arange(len(actions))], chance, 1.0)
+    return np.asarray(
+        swapped / allowed.sum(axis=0).clip(min=1) + (1 - swapped) * (chosen == actions)
+    )
+
+
 @kernel
 def _swap_some(actions: Actions, chance: float, count: int, key: Key) -> Actions:
     chosen = np.empty(len(actions), np.uint8)

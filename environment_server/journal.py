@@ -25,6 +25,14 @@ class Training(BaseModel):
     curve: list[CurvePoint] = Field(default_factory=list)
 
 
+class Study(BaseModel):
+    kind: Literal["study"] = "study"
+    rounds: int = 0
+    seconds: float = 0
+    exhausted: bool = False
+    """Whether an agent said that it could learn no more."""
+
+
 class Evaluation(BaseModel):
     kind: Literal["evaluation"] = "evaluation"
     value: float = 0
@@ -48,7 +56,7 @@ class Loading(BaseModel):
     done: bool = False
 
 
-Record = Training | Evaluation | Saving | Loading
+Record = Training | Study | Evaluation | Saving | Loading
 
 
 class Journal(BaseModel):

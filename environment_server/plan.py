@@ -1,7 +1,9 @@
 """An experiment made ready to serve: its world, its neighbourhood and its seeds."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from environment_server.neighbourhoods.neighbourhood import Neighbourhood
 from nearsight.description import Brief
@@ -14,6 +16,8 @@ class Plan:
     experiment: Experiment
     world: World
     neighbourhood: Neighbourhood
+    first_states: Sequence[bytes] = ()
+    """What each agent starts from, if the learner's settings name files. Opaque to the server."""
 
     @property
     def layout(self) -> Layout:
@@ -23,6 +27,9 @@ class Plan:
         """The seed for one use at one place in the schedule. A hash, so one tells of no other."""
         digest = hashlib.sha256(repr((self.experiment.seed, *place)).encode()).digest()
         return int.from_bytes(digest[:8]) >> 1
+
+    def briefs(self) -> list[Brief]:
+        return [self.brief(agent) for agent in range(len(self.layout.agents))]
 
     def brief(self, agent: int) -> Brief:
         layout, settings = self.world.layout, dict(self.experiment.learner)
@@ -37,6 +44,7 @@ class Plan:
             moving=self.neighbourhood.moving,
             memory_limit=int(self.experiment.cluster.memory_mb * 2**20 / len(layout.agents)),
             learner=settings.pop("name"),
-            settings=settings,
+            settings={key: each for key, each in settings.items() if not isinstance(each, Path)},
             seed=self.seed("learner", agent),
+            record=self.experiment.training.record,
         )

@@ -1,9 +1,9 @@
 """What a run does, written as plain sequences of steps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from environment_server.journal import Evaluation, Saving, Training
+from environment_server.journal import Evaluation, Saving, Study, Training
 from environment_server.steps import Steps
 from nearsight.settings import SearchSettings
 
@@ -15,6 +15,7 @@ class Trial:
     training: Training
     evaluation: Evaluation
     saved: Saving
+    study: Study | None = None
 
     @property
     def distance(self) -> int:
@@ -26,6 +27,7 @@ class Result:
     chosen: Trial
     tried: Sequence[Trial] = ()
     """Every distance, if there was a search."""
+    restarts: Sequence[Trial] = ()
 
 
 async def experiment(steps: Steps, extensions: Sequence[int] = ()) -> Result:
@@ -33,11 +35,25 @@ async def experiment(steps: Steps, extensions: Sequence[int] = ()) -> Result:
     settings = steps.plan.experiment
     if settings.view.distance == "auto":
         result = await search(steps)
+    elif settings.training.restarts > 1:
+        result = await best_of_restarts(steps)
     else:
-        result = Result(await _trial(steps, settings.view.first_distance, settings.training.steps))
+        result = Result(await _learn(steps, draw="final"))
     for more in extensions:
-        result = Result(await _trial(steps, result.chosen.distance, more, False), result.tried)
+        training = await steps.train(result.chosen.distance, more, anneal=False)
+        result = replace(result, chosen=await _scored(steps, result.chosen, training))
     return result
+
+
+async def best_of_restarts(steps: Steps) -> Result:
+    """Learn again and again from the start, and keep what does best on fresh episodes."""
+    untrained, tried = await steps.save(), []
+    for _ in range(steps.plan.experiment.training.restarts):
+        await steps.load(untrained)
+        tried.append(await _learn(steps, draw="search"))
+    best = max(tried, key=lambda trial: trial.evaluation.value)
+    await steps.load(best.saved)
+    return Result(await _scored(steps, best, best.training), restarts=tried)
 
 
 async def search(steps: Steps) -> Result:
@@ -52,13 +68,19 @@ async def search(steps: Steps) -> Result:
         if settled or tried[-1].training.out_of_memory:
             break
     await steps.load(chosen.saved)
-    # The scores that picked the winner flatter it, so it is scored again on fresh numbers.
-    return Result(Trial(chosen.training, await steps.evaluate(), await steps.save()), tried)
+    return Result(await _scored(steps, chosen, chosen.training), tried)
 
 
-async def _trial(steps: Steps, distance: int, count: int, anneal: bool = True) -> Trial:
-    training = await steps.train(distance, count, anneal)
-    return Trial(training, await steps.evaluate(), await steps.save())
+async def _learn(steps: Steps, draw: str) -> Trial:
+    settings, distance = steps.plan.experiment.training, steps.plan.experiment.view.first_distance
+    study = await steps.study(distance, rounds) if (rounds := settings.offline_rounds) else None
+    training = await steps.train(distance, settings.steps)
+    return Trial(training, await steps.evaluate(draw), await steps.save(), study)
+
+
+async def _scored(steps: Steps, trial: Trial, training: Training) -> Trial:
+    """The scores that picked a winner flatter it, so it is scored again on fresh numbers."""
+    return Trial(training, await steps.evaluate(), await steps.save(), trial.study)
 
 
 def _by_return(tried: Sequence[Trial], search: SearchSettings) -> tuple[Trial, bool]:

@@ -1,4 +1,4 @@
-"""The generic steps that schedules are made of: train, evaluate, save and load.
+"""The generic steps that schedules are made of: train, study, evaluate, save and load.
 
 Each step keeps its progress in the journal. After a crash the schedule simply runs again from its
 start, and a step that the journal shows as finished returns at once.
@@ -9,6 +9,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -22,14 +23,16 @@ from environment_server.journal import (
     Journal,
     Loading,
     Saving,
+    Study,
     Training,
 )
 from environment_server.plan import Plan
 from environment_server.rounds import Rounds, all_of_kind
-from nearsight.messages import PROTOCOL, Chunk, Load, Ready, Save, Welcome
+from environment_server.worlds.closed import Closed
+from nearsight.messages import CHUNK_BYTES, PROTOCOL, Chunk, Load, Ready, Save, Welcome
 from nearsight.world import Layout
 
-Step = TypeVar("Step", Training, Evaluation, Saving, Loading)
+Step = TypeVar("Step", Training, Study, Evaluation, Saving, Loading)
 
 BLOCKS = 256
 TAIL = 5e-5
@@ -67,6 +70,10 @@ class Steps:
         all_of_kind(Ready, await self._rounds.post(welcomes))
         if checkpoint:
             await self._restore(checkpoint)
+        elif states := self.plan.first_states:
+            await self._hand_out(
+                lambda agent, n: states[agent][n * CHUNK_BYTES : (n + 1) * CHUNK_BYTES]
+            )
         self._checkpoint_due = self._clock() + FIRST_CHECKPOINT_SECONDS
 
     async def train(self, distance: int, steps: int, anneal: bool = True) -> Training:
@@ -78,6 +85,7 @@ class Steps:
         while record.steps < steps and not record.out_of_memory:
             self.activity, self.fraction = "Training", record.steps / steps
             ticks = min(settings.episode_ticks, math.ceil((steps - record.steps) / settings.copies))
+            ticks = settings.episode_ticks if settings.whole_episodes or settings.record else ticks
             progress = self.fraction if anneal else 1.0
             play = Play((place, record.episodes), sight, settings.copies, ticks, True, progress)
             started, carried = self._clock(), self._rounds.bytes_carried
@@ -90,6 +98,24 @@ class Steps:
             if (started := self._clock()) >= self._checkpoint_due:
                 await self._write_checkpoint(Saving())
                 record.seconds += self._clock() - started
+        return record
+
+    async def study(self, distance: int, rounds: int) -> Study:
+        """Let agents learn from what they already hold, with mail but with no world."""
+        record, place = self._record(Study), self._taken
+        if place == len(self.journal.records):
+            self.journal.distance = distance
+        plan = replace(self.plan, world=Closed(self.plan.layout))
+        copies, sight = plan.experiment.training.copies, plan.experiment.view.sight(distance)
+        while record.rounds < rounds and not record.exhausted:
+            self.activity, self.fraction = "Studying", record.rounds / rounds
+            play = Play((place, record.rounds), sight, copies, 0, True, self.fraction)
+            started = self._clock()
+            played = await play_episode(plan, self._rounds, self.journal, play)
+            record.rounds, record.exhausted = record.rounds + 1, bool(played.out_of_memory)
+            record.seconds += self._clock() - started
+            if self._clock() >= self._checkpoint_due:
+                await self._write_checkpoint(Saving())
         return record
 
     async def evaluate(self, draw: str = "final") -> Evaluation:
@@ -137,13 +163,20 @@ class Steps:
         """Hand each agent its own bytes from a checkpoint, and nobody else's."""
         with self._checkpoints.reading(checkpoint) as archive:
             stored = set(archive.namelist())
-            for chunk in itertools.count():
-                names = [chunk_name(agent, chunk) for agent in self._agents]
-                last = stored.isdisjoint(names)
-                loads = (Load(archive.read(n) if n in stored else b"", last) for n in names)
-                all_of_kind(Ready, await self._rounds.post(loads))
-                if last:
-                    return
+
+            def read(agent: int, chunk: int) -> bytes:
+                name = chunk_name(agent, chunk)
+                return archive.read(name) if name in stored else b""
+
+            await self._hand_out(read)
+
+    async def _hand_out(self, read: Callable[[int, int], bytes]) -> None:
+        for chunk in itertools.count():
+            parts = [read(agent, chunk) for agent in self._agents]
+            last = not any(parts)
+            all_of_kind(Ready, await self._rounds.post(Load(part, last) for part in parts))
+            if last:
+                return
 
     async def _write_checkpoint(self, record: Saving) -> None:
         started, number = self._clock(), self._checkpoints.next_number()

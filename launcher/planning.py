@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from agent.learners import find_learner
@@ -13,8 +15,11 @@ from launcher.experiment_file import Request, Table, section_of
 from nearsight.description import state_dtype
 from nearsight.errors import BadInput
 from nearsight.layout_check import check_layout
+from nearsight.learner import Learner
 from nearsight.limits import MAX_MESSAGE_BYTES, MAX_SIGHTINGS
+from nearsight.macro_actions import MacroActionWorld, refusal_of_macro_actions
 from nearsight.plugins import canonical
+from nearsight.saved_state import pack_arrays
 from nearsight.sections import Section, validate
 from nearsight.settings import Experiment
 from nearsight.world import World
@@ -40,11 +45,12 @@ def make_world(request: Request) -> tuple[World, str, Section]:
 
 def make_plan(request: Request) -> Plan:
     world, world_name, world_settings = make_world(request)
-    learner_name, _ = _named(request, request.table, "learner", "pja")
+    learner_name, given = _named(request, request.table, "learner", "pja")
     learner = find_learner(learner_name)
 
     table = copy.deepcopy(request.table)
-    _fill(table, learner.defaults)
+    _fill(table, {"view.reward": "global"} if validate(Experiment, table).training.record else {})
+    _fill(table, learner.defaults_given(given))
     _fill(table, world.defaults(learner_name))
     _fill(table, _sizes(validate(Experiment, table), world))
     _, own = _named(request, table, "learner", learner_name)
@@ -63,8 +69,32 @@ def make_plan(request: Request) -> Plan:
         raise BadInput(
             f'search.stop = "paper" compares tables, which {learner_name} does not keep.'
         )
+    _check_schedule(plan, learner)
     learner(plan.brief(0), settings).check(experiment, in_sight)
+    if any(isinstance(value, Path) for value in experiment.learner.values()):
+        states = learner.read_files(settings, plan.briefs())
+        return replace(plan, first_states=[pack_arrays(state) for state in states])
     return plan
+
+
+def _check_schedule(plan: Plan, learner: type[Learner]) -> None:
+    training, view, name = (
+        plan.experiment.training,
+        plan.experiment.view,
+        plan.experiment.learner["name"],
+    )
+    if view.distance == "auto" and (training.restarts > 1 or training.offline_rounds):
+        raise BadInput("Restarts and offline rounds need a number for view.distance.")
+    if training.offline_rounds and not learner.learns_offline:
+        raise BadInput(f"training.offline_rounds: {name} learns only by acting. Use poem.")
+    if training.record and view.reward != "global":
+        raise BadInput(
+            'training.record logs the team\'s reward, so it needs view.reward = "global".'
+        )
+    if training.record and not training.steps:
+        raise BadInput("training.record needs training.steps: the number of steps to record.")
+    if isinstance(plan.world, MacroActionWorld) and not learner.handles_macro_actions:
+        raise refusal_of_macro_actions(name)
 
 
 def _named(request: Request, table: Table, section: str, default: str) -> tuple[str, Table]:

@@ -50,6 +50,15 @@ def summarise(plan: Plan, result: Result, journal: Journal) -> dict[str, Any]:
     if result.tried:
         narrower = [None, *result.tried]
         summary["distances"] = [_tried(*pair) for pair in zip(result.tried, narrower, strict=False)]
+    if result.restarts:
+        summary["restarts"] = [trial.evaluation.value for trial in result.restarts]
+    if study := result.chosen.study:
+        summary |= {"offline_rounds": study.rounds, "offline_seconds": study.seconds}
+        if study.exhausted:
+            summary["stopped"] = (
+                f"Learning from logs stopped in round {study.rounds}, where it had come to rest on "
+                "too few episodes. The result is from before that. More episodes would allow more."
+            )
     if full := trainings[-1].out_of_memory:
         summary["stopped"] = (
             f"Training at distance {distance_name(trainings[-1].distance)} stopped after "

@@ -68,6 +68,8 @@ class Brief:
     learner: str
     settings: dict[str, Any]
     seed: Annotated[int, Field(ge=0)]
+    record: bool = False
+    """Whether to keep a log of training episodes with the saved state."""
 
     @property
     def relative(self) -> bool:

@@ -1,7 +1,7 @@
 """The contract that every learner keeps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
@@ -30,8 +30,12 @@ class Episode(Protocol):
     rng: np.random.Generator
     """The only source of randomness that keeps a run repeatable."""
 
-    async def act(self, actions: ArrayLike) -> Outcome:
-        """Take one action in each copy, and wait for what follows."""
+    async def act(self, actions: ArrayLike, chances: ArrayLike | None = None) -> Outcome:
+        """Take one action in each copy, and wait for what follows.
+
+        `chances` says how likely each was to be chosen. Only `training.record` needs that, and not
+        for actions that come straight from `explore`.
+        """
 
     async def talk(self, letters: ArrayLike | Mapping[int, ArrayLike]) -> list[Letter]:
         """One round of mail: send an array to all in reach, or one to each id in a mapping.
@@ -67,8 +71,12 @@ class Learner(ABC):
     defaults: ClassVar[dict[str, Any]] = {}
     """Other settings that suit this learner, by dotted key."""
     measures_value_change: ClassVar[bool] = False
+    handles_macro_actions = True
+    """False for a learner that takes every action to last one tick."""
+    learns_offline: ClassVar[bool] = False
+    """Whether it learns in `training.offline_rounds`: episodes that are over as they begin."""
     out_of_memory = False
-    """Set this to end training early, keeping what has been learned."""
+    """Set this to end training or offline rounds early, keeping what has been learned."""
 
     def __init__(self, brief: Brief, settings: Any) -> None:
         self.brief = brief
@@ -87,6 +95,20 @@ class Learner(ABC):
 
     def measure(self) -> Measures:
         return Measures(memory=sum(array.nbytes for array in self.save().values()))
+
+    @classmethod
+    def defaults_given(cls, own: Mapping[str, Any]) -> dict[str, Any]:
+        """`defaults`, where they depend on what the user put in the [learner] table."""
+        return cls.defaults
+
+    @classmethod
+    def read_files(cls, settings: Any, briefs: Sequence[Brief]) -> list[Arrays]:
+        """Turn the files that the settings name into each agent's state at the start.
+
+        The launcher calls this if there are any. Agents may be on other hosts, so they are sent
+        no paths: each gets its own part, and only that, through `restore`.
+        """
+        raise NotImplementedError(f"{cls.__name__} takes a file, and must define read_files")
 
     def check(self, experiment: Experiment, in_sight: int | None) -> None:  # noqa: B027
         """Raise BadInput if this learner cannot run the experiment.

@@ -43,6 +43,10 @@ class TrainingSettings(Section):
     steps: Steps = 1_000_000
     copies: Annotated[int, Field(ge=1, le=MAX_COPIES)] = 1
     episode_ticks: Annotated[int, Field(ge=1, le=10**6)] = 50
+    whole_episodes: bool = False
+    restarts: Annotated[int, Field(ge=1, le=1000)] = 1
+    record: bool = False
+    offline_rounds: Annotated[int, Field(ge=0, le=10**9)] = 0
 
 
 class EvaluationSettings(Section):

@@ -1,5 +1,6 @@
 """The built-in learners. To add one, write its file and name it here."""
 
+from agent.recording import Recording
 from nearsight.description import Brief
 from nearsight.errors import BadInput
 from nearsight.learner import Learner
@@ -13,6 +14,8 @@ LEARNERS = {
     "dvf": "agent.learners.dvf:DistributedValues",
     "max-plus": "agent.learners.max_plus:MaxPlus",
     "actor-critic": "agent.learners.actor_critic:ActorCritic",
+    "poem": "agent.learners.poem:PoEM",
+    "controller": "agent.learners.follower:Follower",
     "random": "agent.learners.uniform:Uniform",
     "rule": "agent.learners.rule:Rule",
 }
@@ -33,5 +36,6 @@ def make_learner(brief: Brief, own: str | None = None) -> Learner:
             f"This run uses the learner {brief.learner!r:.200}, which is not built in. "
             "Copy it to this host and name it with --learner FILE.py:CLASS."
         )
-    learner = find_learner(own or brief.learner)
-    return learner(brief, validate(learner.Settings, brief.settings, "learner."))
+    kind = find_learner(own or brief.learner)
+    learner = kind(brief, validate(kind.Settings, brief.settings, "learner."))
+    return Recording(learner) if brief.record else learner

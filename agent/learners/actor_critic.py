@@ -28,6 +28,7 @@ class ActorCritic(Learner):
         actor_step: Annotated[float, Field(gt=0)] = 1.0
 
     settings: Settings
+    handles_macro_actions = False
     defaults: ClassVar[dict[str, Any]] = {"view.reward": "own", "training.steps": 1_200_000}
 
     def __init__(self, brief: Brief, settings: Settings) -> None:
@@ -46,7 +47,7 @@ class ActorCritic(Learner):
             view, policy = episode.view, self._policy(episode.view)
             below = policy.cumsum(axis=0)
             actions = (below <= episode.rng.random(view.copies) * below[-1]).sum(axis=0)
-            outcome = await episode.act(actions)
+            outcome = await episode.act(actions, policy[actions, np.arange(view.copies)])
             if episode.learning:
                 history.append((view, policy, outcome))
         if not history:

@@ -13,6 +13,7 @@ class DistributedValues(Tabular):
     """Q-learning whose target looks ahead to the mean of its own and its neighbours' values."""
 
     joint_actions = False
+    handles_macro_actions = False
     defaults: ClassVar[dict[str, Any]] = {"view.reward": "own"}
 
     async def play(self, episode: Episode) -> None:

@@ -1,7 +1,30 @@
-"""Independent Q-learning: PJA's loop, over a table that leaves the others' actions out."""
+"""Independent Q-learning: a table that leaves the others' actions out."""
 
-from agent.learners.pja import PJA
+from agent.decisions import Decisions, all_last_one_tick, deciders
+from agent.learners.tabular import Tabular
+from nearsight.learner import Episode
 
 
-class Independent(PJA):
+class Independent(Tabular):
+    """PJA's loop, in which an action may also last many ticks (semi-Markov Q-learning)."""
+
     joint_actions = False
+
+    async def play(self, episode: Episode) -> None:
+        q = self.table(episode)
+        exploration = self.settings.exploration(episode)
+        view, decisions = episode.view, Decisions(episode.view.copies)
+        state = q.rows(view, episode.learning)
+        while not episode.over:
+            outcome = await episode.act(episode.explore(q.best_action(state), exploration))
+            next_state = q.rows(outcome.view, episode.learning)
+            if episode.learning and all_last_one_tick(view, outcome):
+                q.update(state, view, outcome.joint, q.backup(outcome, next_state))
+            elif episode.learning:
+                entries = q.chosen_entries(state, view, outcome.joint)
+                if not q.full:
+                    decisions.begin(deciders(view), entries[None])
+                    ended = decisions.advance(outcome)
+                    ahead = q.best_value(next_state[ended.copies])
+                    q.move(ended.subjects[0], ended.reward + ended.discount * ahead)
+            view, state = outcome.view, next_state

@@ -53,6 +53,7 @@ class MaxPlus(Learner):
         rounds: Annotated[int, Field(ge=0, le=1000)] = 2
 
     settings: Settings
+    handles_macro_actions = False
     defaults: ClassVar[dict[str, Any]] = {"view.reward": "own", "training.steps": 5_000_000}
 
     def __init__(self, brief: Brief, settings: Settings) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from agent.decisions import Decisions, all_last_one_tick, deciders
 from agent.exploration import ExploringSettings
 from agent.tables.fingerprints import SlotKeys, slot_keys
 from agent.tables.key_index import ABSENT, BYTES_PER_KEY, KeyIndex
@@ -40,7 +41,7 @@ class Pairwise(Learner):
     async def play(self, episode: Episode) -> None:
         exploration = self.settings.exploration(episode)
         everywhere = np.ones((len(self.brief.actions), episode.view.copies), np.bool_)
-        view = episode.view
+        view, decisions = episode.view, Decisions(episode.view.copies)
         terms = self._terms(view, episode.learning)
         greedy, _ = _best(self._weights, terms, _or(view.allowed, everywhere))
         while not episode.over:
@@ -49,10 +50,18 @@ class Pairwise(Learner):
             next_terms = self._terms(outcome.view, episode.learning)
             greedy, value = _best(self._weights, next_terms, _or(outcome.view.allowed, everywhere))
             if episode.learning and not self.out_of_memory:
-                target = outcome.reward + outcome.discount * value
-                chose = _or(view.deciding, everywhere[0])
-                _share_error(self._weights, terms, action, target, chose, self.settings.step)
+                if all_last_one_tick(view, outcome):
+                    self._learn(terms, action, outcome.reward + outcome.discount * value)
+                else:
+                    chose = deciders(view)
+                    decisions.begin(chose, np.vstack([action, terms])[:, chose])
+                    ended = decisions.advance(outcome)
+                    target = ended.reward + ended.discount * value[ended.copies]
+                    self._learn(ended.subjects[1:], ended.subjects[0].astype(np.uint8), target)
             view, terms = outcome.view, next_terms
+
+    def _learn(self, terms: Terms, actions: Actions, targets: Floats) -> None:
+        _share_error(self._weights, terms, actions, targets, self.settings.step)
 
     def _terms(self, view: View, grow: bool) -> Terms:
         keys = _paired(slot_keys(view, EVERYONE, self.brief.relative))
@@ -101,12 +110,10 @@ def _best(weights: Weights, terms: Terms, allowed: Allowed) -> tuple[Actions, Fl
 
 @kernel
 def _share_error(
-    weights: Weights, terms: Terms, actions: Actions, targets: Floats, chose: Flags, step: float
+    weights: Weights, terms: Terms, actions: Actions, targets: Floats, step: float
 ) -> None:
     slots, copies = terms.shape
     for copy in range(copies):
-        if not chose[copy]:
-            continue
         action, value, sharers = actions[copy], np.float32(0), np.float32(0)
         for slot in range(slots):
             value += weights[terms[slot, copy], action]

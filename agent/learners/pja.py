@@ -7,6 +7,8 @@ from nearsight.learner import Episode
 class PJA(Tabular):
     """Q-learning over the visible states and the visible joint action."""
 
+    handles_macro_actions = False  # There is no joint action when agents choose at different ticks.
+
     async def play(self, episode: Episode) -> None:
         q = self.table(episode)
         exploration = self.settings.exploration(episode)

@@ -55,7 +55,7 @@ class Rule(Learner):
 
     async def play(self, episode: Episode) -> None:
         while not episode.over:
-            await episode.act(RULES[self.settings.world](episode.view, self.brief))
+            await episode.act(RULES[self.settings.world](episode.view, self.brief), chances=1)
 
     def check(self, experiment: Experiment, in_sight: int | None) -> None:
         if self.settings.world != experiment.world["name"]:

@@ -76,15 +76,22 @@ class Table(ABC):
 
     def update(self, rows: Indices, view: View, joint: Joint, targets: Floats) -> None:
         """Move each entry that was visited towards the mean of its copies' targets."""
-        options = self.options
-        if not options.joint_actions:
+        visited = self.chosen_entries(rows, view, joint)
+        self.move(visited, targets if view.deciding is None else targets[view.deciding])
+
+    def chosen_entries(self, rows: Indices, view: View, joint: Joint) -> Indices:
+        """The entry of each copy in which the agent decided. Empty once the table is full."""
+        if not self.options.joint_actions:
             joint = joint.own()
         if view.deciding is not None:
             chose = np.flatnonzero(view.deciding)
-            rows, targets = rows[chose], targets[chose]
-            view, joint = view.select(chose), joint.select(chose)
-        visited = self._visit(rows, view, joint)
-        self._refresh_best(move_towards(self.entries, visited, targets, options.steps))
+            if not len(chose):
+                return rows[:0]
+            rows, view, joint = rows[chose], view.select(chose), joint.select(chose)
+        return self._visit(rows, view, joint)
+
+    def move(self, visited: Indices, targets: Floats) -> None:
+        self._refresh_best(move_towards(self.entries, visited, targets, self.options.steps))
 
     @abstractmethod
     def _visit(self, rows: Indices, view: View, joint: Joint) -> Indices:

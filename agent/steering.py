@@ -1,0 +1,89 @@
+"""Plays an episode with a controller."""
+
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent.forward_backward import Matrix, Moves, Vector
+from agent.recording import logged_tick
+from nearsight.controller import Chances, Controller, observations
+from nearsight.description import Brief
+from nearsight.kernels import Flags, Floats, Indices, kernel, reads, writes
+from nearsight.learner import Episode
+from nearsight.logs import Log
+from nearsight.view import Actions
+
+NO_ACTION = -1
+
+
+async def steer(episode: Episode, brief: Brief, controller: Controller) -> Log | None:
+    """Return what happened, if this is a learning episode.
+
+    The agent draws no node: it keeps α, the chance of each node given its history. Its actions are
+    distributed just the same, and it knows the chance of each given that history alone.
+    """
+    copies, ticks = episode.view.copies, []
+    alpha, last = np.tile(controller.start, (copies, 1)), np.full(copies, NO_ACTION, np.int16)
+    everywhere = np.ones((len(brief.actions), copies), np.bool_)
+    while not episode.over:
+        view = episode.view
+        actions, chances = _decide(
+            controller.choice,
+            controller.move,
+            observations(brief.variables, view.states[0]),
+            everywhere[0] if view.deciding is None else view.deciding,
+            everywhere if view.allowed is None else view.allowed,
+            episode.rng.random(copies),
+            alpha,
+            last,
+        )
+        outcome = await episode.act(actions, chances)
+        if episode.learning:
+            ticks.append(logged_tick(view, actions, chances, outcome))
+    return Log.of_ticks(ticks) if ticks else None
+
+
+@kernel
+def _decide(
+    choice: Matrix,
+    move: Moves,
+    seen: Indices,
+    deciding: Flags,
+    allowed: Annotated[NDArray[np.bool_], reads(np.bool_, 2)],
+    luck: Vector,
+    alpha: Annotated[Chances, writes(np.float64, 2)],
+    last: Annotated[NDArray[np.int16], writes(np.int16, 1)],
+) -> tuple[Actions, Floats]:
+    nodes, options = np.uint64(choice.shape[0]), np.uint64(choice.shape[1])
+    actions, chances = np.zeros(len(seen), np.uint8), np.zeros(len(seen), np.float32)
+    reached, odds = np.empty(choice.shape[0]), np.empty(choice.shape[1])
+    for copy in range(len(seen)):
+        if not deciding[copy]:
+            continue
+        for j in range(nodes):
+            reached[j] = alpha[copy, j] if last[copy] == NO_ACTION else 0.0
+        for i in range(nodes):
+            if alpha[copy, i] and last[copy] != NO_ACTION:
+                share, before, o = alpha[copy, i], np.uint64(last[copy]), seen[copy]
+                for j in range(nodes):
+                    reached[j] += share * move[before, o, i, j]
+        for m in range(options):
+            odds[m] = 0
+        for j in range(nodes):
+            if reached[j]:
+                for m in range(options):
+                    odds[m] += reached[j] * choice[j, m]
+        total = 0.0
+        for m in range(options):
+            # The tiny term makes the choice uniform if all that the controller wants is forbidden.
+            odds[m] = (odds[m] + 1e-100) * allowed[m, copy]
+            total += odds[m]
+        left, action = luck[copy] * total, np.uint64(0)
+        for m in range(options):
+            action = m if left >= 0 and odds[m] else action
+            left -= odds[m]
+        for j in range(nodes):
+            alpha[copy, j] = reached[j] * (choice[j, action] + 1e-100) / odds[action]
+        actions[copy], last[copy], chances[copy] = action, action, odds[action] / total
+    return actions, chances
