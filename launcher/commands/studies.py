@@ -142,8 +142,7 @@ def _show_files(answer: Answer) -> None:
 def _show_paper(answer: Answer) -> None:
     from launcher.printing import print_table
 
-    print_table(
-        ["claim", "verdict"], ((each["claim"], each["verdict"]) for each in answer["claims"])
-    )
+    columns = "verdict", "rule", "claim"
+    print_table(columns, ([claim[name] for name in columns] for claim in answer["claims"]))
     print()
     _show_files(answer)

@@ -18,6 +18,9 @@ app = typer.Typer()
 InProcessFlag = Annotated[
     bool, typer.Option("--in-process", help="Use no sockets or other processes. Same result.")
 ]
+TensorBoardFlag = Annotated[
+    bool, typer.Option("--tensorboard", help="Write the learning curve to DIR/logs/tensorboard.")
+]
 
 
 @app.command()
@@ -26,6 +29,7 @@ def run(
     sets: Sets = None,
     out: Out = None,
     in_process: InProcessFlag = False,
+    tensorboard: TensorBoardFlag = False,
     as_json: AsJson = False,
 ) -> None:
     """Train and evaluate on a local cluster, with one process per agent."""
@@ -35,19 +39,24 @@ def run(
 
         plan = planning.make_plan(request)
         with progress.watching() as watch:
-            answer |= runs.start(plan, out, cluster, watch)
+            answer |= runs.start(plan, out, logged(cluster, tensorboard), watch)
 
 
 @app.command()
 def resume(
-    folder: Folder, sets: Sets = None, in_process: InProcessFlag = False, as_json: AsJson = False
+    folder: Folder,
+    sets: Sets = None,
+    in_process: InProcessFlag = False,
+    tensorboard: TensorBoardFlag = False,
+    as_json: AsJson = False,
 ) -> None:
     """Go on from a run's last checkpoint. A larger training.steps extends it."""
     with answering(as_json, show_summary) as answer, local_cluster(in_process) as cluster:
         from launcher import progress, runs
 
+        overrides = parse_overrides(sets or [])
         with progress.watching() as watch:
-            answer |= runs.resume(folder, parse_overrides(sets or []), cluster, watch)
+            answer |= runs.resume(folder, overrides, logged(cluster, tensorboard), watch)
 
 
 @app.command()
@@ -77,6 +86,12 @@ def show_summary(summary: Answer) -> None:
     from launcher.printing import print_summary
 
     print_summary(summary)
+
+
+def logged(cluster: "Cluster", tensorboard: bool) -> "Cluster":
+    from launcher.tensorboard import WithTensorBoard
+
+    return WithTensorBoard(cluster) if tensorboard else cluster
 
 
 @contextlib.contextmanager

@@ -16,6 +16,14 @@ class Road(NamedTuple):
     cars: int
     published: int
 
+    @property
+    def space(self) -> float:
+        return self.lanes * self.length / self.cars
+
+    @property
+    def widest(self) -> int:
+        return self.length // 2
+
 
 ROADS = Road(3, 7, 3, 3), Road(5, 20, 5, 2), Road(5, 20, 3, 4), Road(6, 28, 4, 2)
 REWARDS = ["global", "partial"]

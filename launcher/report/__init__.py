@@ -1,0 +1,1 @@
+"""One HTML page that works offline, about a run or a sweep."""

@@ -1,0 +1,81 @@
+"""The answer that a report leads with, and how value depends on distance and on bytes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.filesize import decimal
+
+from launcher.report import plots
+from launcher.report.page import Part, Tile
+from launcher.sweeps.statistics import Estimate
+
+
+@dataclass(frozen=True)
+class Point:
+    """What one series of runs achieved at one distance."""
+
+    series: str
+    distance: int | str
+    value: Estimate
+    bytes_per_step: float
+    memory_bytes: float
+    optimum: float | None
+
+    @property
+    def reach(self) -> float:
+        return math.inf if isinstance(self.distance, str) else self.distance
+
+    @property
+    def share(self) -> str:
+        """A share of an optimum that is not positive would mislead."""
+        return (
+            f"{self.value.centre / self.optimum:.1%}" if self.optimum and self.optimum > 0 else ""
+        )
+
+
+def lead(point: Point, suffices: bool) -> str:
+    claim = f"Distance {point.distance} suffices:" if suffices else f"At distance {point.distance},"
+    share = f", {point.share} of the optimum" if point.share else ""
+    cost = f", for {_bytes(point)} bytes a step" if point.bytes_per_step else ""
+    return f"{claim} the team earns {point.value.centre:.4g}{share}{cost}."
+
+
+def tiles(point: Point, distances_tried: int) -> list[Tile]:
+    centre, low, high = point.value
+    interval = "one seed, so no interval" if low is None else f"95%: {low:.4g} to {high:.4g}"
+    optimum = "no exact optimum at hand" if point.optimum is None else f"of {point.optimum:.4g}"
+    if distances_tried > 1:
+        distance = Tile(
+            "Distance that suffices", str(point.distance), f"of {distances_tried} tried"
+        )
+    else:
+        distance = Tile("Distance", str(point.distance), "no other was tried")
+    return [
+        Tile("Value", f"{centre:.4g}", interval),
+        Tile("Share of the optimum", point.share or "–", optimum),
+        distance,
+        Tile("Bytes a step", _bytes(point), "all messages, in training"),
+        Tile("Memory", decimal(round(point.memory_bytes)), "all agents' tables"),
+    ]
+
+
+def trade_off(points: Sequence[Point], intervals: str) -> Part:
+    heading = "Value against distance and bytes"
+    if len(points) == 1:
+        return Part(heading, 'Only one distance was tried. To search, set view.distance = "auto".')
+    optima = {point.optimum for point in points}
+    optimum = optima.pop() if len(optima) == 1 else None
+    order = dict.fromkeys(point.distance for point in sorted(points, key=lambda each: each.reach))
+    by_distance = [plots.mark(each.series, each.distance, each.value) for each in points]
+    by_bytes = [plots.mark(each.series, each.bytes_per_step, each.value) for each in points]
+    x_distance = plots.categories("how far each agent sees", list(order))
+    figures = [
+        plots.estimates("distance", by_distance, x_distance, "value", optimum),
+        plots.estimates("bytes", by_bytes, plots.amounts("bytes a step"), "value", optimum),
+    ]
+    return Part(heading, f"What sight earns, and what it costs. Bars are {intervals}.", figures)
+
+
+def _bytes(point: Point) -> str:
+    return f"{point.bytes_per_step:,.{int(point.bytes_per_step < 100)}f}"

@@ -1,0 +1,183 @@
+"""An episode to step through: the true state beside what one agent was really sent."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import altair as alt
+import duckdb
+
+from launcher.report.network import MOST_AGENTS, agent_menu, by_sight, sight_formula
+from launcher.report.page import BLUE, FAINT, INK, ORANGE, Figure, Part, Row
+from nearsight.description import Variable
+from nearsight.trace_contents import RecordedRound, recorded_rounds, variables_of
+from nearsight.trace_tables import describe
+
+MOST_TICKS = 60
+MOST_NUMBERS = 250_000
+"""Ticks are added until they hold about this many, which keeps the page small."""
+MOST_ROWS = 12
+MOST_VARIABLES = 10
+ROW_HEIGHT, PAGE_WIDTH = 24, 880
+HEADING = "An episode"
+
+
+def episode(folder: Path, database: duckdb.DuckDBPyConnection, measured: Sequence[str]) -> Part:
+    """`measured` names the variables that distance is a norm over, if it is one."""
+    last_begun = database.execute(
+        """SELECT tick, phase FROM messages
+        WHERE kind = 'begin' AND tick <= (SELECT max(tick) FROM contents)
+        ORDER BY tick DESC LIMIT 1"""
+    ).fetchone()
+    if not last_begun:
+        return Part(HEADING, 'This trace keeps no contents. Set trace.payloads = "one".')
+    first, phase = last_begun
+    description = describe(folder)
+    variables = sorted(variables_of(description), key=lambda each: each.name not in measured)
+    rows = _rows(folder, description, first, variables[:MOST_VARIABLES])
+    text = (
+        f"The start of the last {phase} episode that was recorded. What the agent saw is "
+        "decoded from the bytes that it was sent."
+    )
+    if any(variable.relative for variable in variables):
+        text += " A value with + is counted from its own."
+    if len(description["agents"]) > MOST_ROWS:
+        text += f" The tables have {MOST_ROWS} agents, those in sight first."
+    if len(variables) > MOST_VARIABLES:
+        text += f" They have {MOST_VARIABLES} of the {len(variables)} variables."
+    chart = _chart(description, variables[:MOST_VARIABLES], bool(measured), rows[-1]["tick"])
+    return Part(HEADING, text, [Figure("episode", chart, {"episode": rows})])
+
+
+def _rows(
+    folder: Path, description: dict[str, Any], first: int, variables: Sequence[Variable]
+) -> list[Row]:
+    """One for each tick and agent, with the `watchers` who saw it, and `seen`: what each got."""
+    columns = [variables_of(description).index(variable) for variable in variables]
+    rows: list[Row] = []
+    latest: list[Row] = []
+    numbers = 0
+    for now in recorded_rounds(folder, first, first + MOST_TICKS):
+        if now.batch:
+            continue
+        if now.actions is not None and now.rewards is not None:
+            for row in latest:
+                row["does"] = description["actions"][row["id"]][now.actions[row["id"], 0]]
+                row["earns"] = f"{now.rewards[row['id'], 0]:.3g}"
+        if now.views:
+            if numbers > MOST_NUMBERS:
+                break
+            rows += (latest := _tick(now, now.tick - first, description["agents"], columns))
+            numbers += sum((len(columns) + 3) * len(row["seen"]) + 20 for row in latest)
+    return [row for row in rows if row["does"]] or rows
+
+
+def _tick(now: RecordedRound, tick: int, names: list[str], columns: list[int]) -> list[Row]:
+    rows: list[Row] = [
+        {"tick": tick, "id": agent, "agent": name, "state": now.states[agent, columns, 0].tolist()}
+        | {"does": "", "earns": "", "watchers": [], "seen": []}
+        for agent, name in enumerate(names[:MOST_AGENTS])
+    ]
+    for watcher, view in enumerate(now.views[:MOST_AGENTS]):
+        slots = view.roster.agents[:, 0], view.roster.distances[:, 0], view.states[:, columns, 0]
+        for other, distance, state in zip(*(each.tolist() for each in slots), strict=True):
+            if 0 <= other < len(rows):
+                rows[other]["watchers"].append(watcher)
+                rows[other]["seen"].append([*state, distance])
+    return rows
+
+
+def _chart(
+    description: dict[str, Any], variables: Sequence[Variable], has_map: bool, last_tick: int
+) -> alt.TopLevelMixin:
+    now = (
+        alt.Chart(alt.NamedData("episode"))
+        .transform_filter("datum.tick == tick")
+        .transform_calculate(slot="indexof(datum.watchers, agent)")
+    )
+    nearest = (
+        now.transform_calculate(remote="(datum.slot < 0) * 1e6 + abs(datum.id - agent)")
+        .transform_window(rank="row_number()", sort=[alt.SortField("remote")])
+        .transform_filter(f"datum.rank <= {MOST_ROWS}")
+    )
+    names, count = [variable.name for variable in variables], len(variables)
+    truth = f"datum.column < {count} ? datum.state[datum.column] : "
+    truth += f"datum.column == {count} ? datum.does : datum.earns"
+    sent = "datum.slot < 0 ? null : datum.seen[datum.slot][datum.column]"
+    longest = max(len(word) for each in variables for word in (each.name, *each.labels))
+    longest = max(longest, *(len(action) for own in description["actions"] for action in own))
+    step = min(max(7 * longest + 12, 66), 130)
+    tables = [
+        _table(nearest, "true", count + 2, truth, "''", step).properties(title="What is true"),
+        _table(nearest, "seen", count + 1, sent, "signs[datum.column]", step).properties(
+            title="What the agent saw"
+        ),
+    ]
+    side_by_side = step * (2 * count + 3) <= PAGE_WIDTH
+    panels = [alt.concat(*tables, columns=2 if side_by_side else 1, spacing=30)]
+    slider = alt.binding_range(min=0, max=last_tick, step=1, name="Tick")
+    chart: alt.TopLevelMixin = (
+        alt.vconcat(*([_map(now, variables)] if has_map else []), *panels)
+        .resolve_scale(color="independent")
+        .add_params(
+            agent_menu(description["agents"]),
+            alt.param(name="tick", value=0, bind=slider),
+            alt.param(name="names", value=description["agents"][:MOST_AGENTS]),
+            alt.param(name="true_columns", value=[*names, "does", "earns"]),
+            alt.param(name="seen_columns", value=[*names, "distance"]),
+            alt.param(name="labels", value=[*(list(each.labels) for each in variables), [], []]),
+            alt.param(name="sizes", value=[*(each.size for each in variables), 0, 0]),
+            alt.param(name="signs", value=[*("+" * each.relative for each in variables), ""]),
+        )
+    )
+    return chart
+
+
+def _table(rows: alt.Chart, side: str, columns: int, value: str, sign: str, step: int) -> Any:
+    """`value` and `sign` are formulas for a cell. Its shade rises with a variable's value."""
+    plain: dict[str, Any] = {"ticks": False, "domain": False, "labelPadding": 6}
+    header = alt.Axis(
+        orient="top",
+        labelAngle=0,
+        labelLimit=step,
+        labelExpr=f"{side}_columns[datum.value]",
+        **plain,
+    )
+    chosen = alt.ExprRef(f"datum.value == agent ? '{ORANGE}' : '{FAINT}'")
+    names = alt.Axis(labelExpr="names[datum.value]", labelColor=chosen, labelLimit=110, **plain)
+    cells = (
+        rows.transform_calculate(column=f"sequence({columns})")
+        .transform_flatten(["column"])
+        .transform_calculate(value=value)
+        .transform_calculate(
+            text=f"datum.value == null ? '' : {sign} + "
+            "(length(labels[datum.column]) ? labels[datum.column][datum.value] : datum.value)",
+            shade="datum.value == null ? 0.02 : sizes[datum.column] ? "
+            "0.14 + 0.4 * datum.value / sizes[datum.column] : 0.08",
+        )
+        .encode(alt.X("column:O", title=None, axis=header), alt.Y("id:O", title=None, axis=names))
+    )
+    return alt.layer(
+        cells.mark_rect(stroke="white", strokeWidth=2, color=BLUE).encode(
+            alt.FillOpacity("shade:Q", scale=None)
+        ),
+        cells.mark_text(color=INK, fontSize=12, limit=step - 6).encode(text="text:N"),
+    ).properties(width=alt.Step(step), height=alt.Step(ROW_HEIGHT))
+
+
+def _map(now: alt.Chart, variables: Sequence[Variable]) -> Any:
+    """Agents at their first two variables, which are those that distance measures if it has two."""
+    across, down = variables[0], variables[1] if len(variables) > 1 else Variable("", 1)
+
+    def along(variable: Variable) -> dict[str, Any]:
+        scale = alt.Scale(domain=[-0.5, variable.size - 0.5], nice=False, reverse=variable is down)
+        ticks = list(range(0, variable.size, variable.size // 24 + 1))
+        return {"title": variable.name, "scale": scale, "axis": alt.Axis(values=ticks, format="d")}
+
+    agents = now.transform_calculate(
+        x="datum.state[0]", y="datum.state[1] || 0", sight=sight_formula("datum.slot >= 0")
+    ).encode(alt.X("x:Q", **along(across)), alt.Y("y:Q", **along(down)))
+    return alt.layer(
+        agents.mark_circle(size=300, opacity=0.9).encode(color=by_sight(), tooltip="agent:N"),
+        agents.mark_text(dx=12, align="left", color=INK, limit=80).encode(text="agent:N"),
+    ).properties(title="Who is in sight", width=PAGE_WIDTH - 60, height=min(30 * down.size, 320))

@@ -1,0 +1,81 @@
+"""The page about one run."""
+
+import csv
+from typing import Any
+
+from launcher.experiment_file import Table, read_toml
+from launcher.report import answer, plots
+from launcher.report.episode import episode
+from launcher.report.messages import sequence, who_talks
+from launcher.report.network import network
+from launcher.report.page import Page, Part, TextTable
+from launcher.sweeps.statistics import Estimate
+from launcher.sweeps.tables import as_text
+from nearsight.run_folder import Run
+from nearsight.trace_tables import connect, describe
+
+
+def run_page(run: Run) -> Page:
+    summary, settings = run.summary, read_toml(run.settings_file)
+    chosen = _point(summary, summary)
+    tried = [_point(trial, summary) for trial in summary.get("distances", [summary])]
+    parts = [
+        *([Part("Training stopped early", summary["stopped"])] if "stopped" in summary else []),
+        _learning(run),
+        answer.trade_off(tried, "95% intervals over evaluation episodes, for this one seed"),
+        *_from_trace(run, settings, chosen),
+        Part("Settings", "With every default filled in.", table=_settings(settings)),
+    ]
+    lead = answer.lead(chosen, suffices=len(tried) > 1)
+    title = f"{what_ran(summary)}, seed {summary['seed']}"
+    return Page(title, lead, answer.tiles(chosen, len(tried)), parts)
+
+
+def what_ran(summary: dict[str, Any]) -> str:
+    world, learner = (summary[name].rpartition(":")[2] for name in ("world", "learner"))
+    return f"{learner} on {world}, {summary['agents']} agent{'s' * (summary['agents'] > 1)}"
+
+
+def read_curve(run: Run) -> list[tuple[int, str, float]]:
+    with run.curve_file.open(newline="") as file:
+        rows = csv.DictReader(file)
+        return [(int(row["steps"]), row["distance"], float(row["training_return"])) for row in rows]
+
+
+def _point(trial: dict[str, Any], summary: dict[str, Any]) -> answer.Point:
+    value = Estimate(trial["value"], *trial["value_ci95"])
+    costs = trial["bytes_per_step"], trial["memory_bytes"]
+    return answer.Point("this run", trial["distance"], value, *costs, summary.get("optimum"))
+
+
+def _learning(run: Run) -> Part:
+    rows = [
+        plots.mark(f"distance {distance}", steps, Estimate(earned, None, None))
+        for steps, distance, earned in read_curve(run)
+    ]
+    if not rows:
+        return Part("Learning", "This run had no training.")
+    text = "Training episodes are short and include exploration, so they earn less than the value."
+    return Part("Learning", text, [plots.curves(rows)])
+
+
+def _from_trace(run: Run, settings: Table, chosen: answer.Point) -> list[Part]:
+    if not settings["trace"]["enabled"]:
+        return [Part("Messages", "This run kept no trace, because trace.enabled is false.")]
+    description, measured = describe(run.trace_folder), settings["view"]["variables"]
+    with connect(run.trace_folder) as database:
+        return [
+            *([] if measured else [network(description, chosen.reach)]),
+            who_talks(database, description["agents"]),
+            sequence(database, description["agents"]),
+            episode(run.trace_folder, database, measured),
+        ]
+
+
+def _settings(settings: Table) -> TextTable:
+    rows = [
+        (name, ", ".join(f"{key} = {as_text(value)}" for key, value in section.items()))
+        for name, section in settings.items()
+        if isinstance(section, dict)
+    ]
+    return TextTable(("table", "keys"), rows)

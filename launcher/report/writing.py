@@ -1,0 +1,29 @@
+"""Writes the report of whatever a folder holds."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from launcher.report.of_run import run_page
+from launcher.report.of_sweep import sweep_page
+from launcher.report.page import FORMATS, export, write_page
+from launcher.sweeps.folder import Sweep
+from nearsight.errors import BadInput
+from nearsight.run_folder import Run, open_run
+from nearsight.sections import suggest
+
+
+def write_report(folder: Path, formats: Sequence[str]) -> dict[str, Any]:
+    kinds = dict.fromkeys(kind.strip().lower() for each in formats for kind in each.split(","))
+    for kind in kinds:
+        if kind not in FORMATS:
+            raise BadInput(f"--export {kind}: there is no such format. {suggest(kind, FORMATS)}")
+    if Sweep(folder).manifest_file.exists():
+        page = sweep_page(Sweep(folder))
+    elif Run(folder).manifest_file.exists():
+        page = run_page(open_run(folder))
+    else:
+        raise BadInput(f"{folder} is not a run or a sweep: it has no run.json and no sweep.json.")
+    files = [write_page(page, folder / "report.html")]
+    files += [export(figure, folder / "figures", kind) for figure in page.figures for kind in kinds]
+    return {"answer": page.lead, "files": list(map(str, files))}
