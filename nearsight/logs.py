@@ -1,5 +1,6 @@
 """Recorded episodes, one log for each agent, and the .npz file that holds a team's logs."""
 
+import io
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +13,6 @@ from numpy.typing import NDArray
 
 from nearsight.description import Brief, state_dtype
 from nearsight.errors import BadInput
-from nearsight.run_folder import atomically
 
 FORMAT = 1
 SAVED = "log/"
@@ -62,12 +62,13 @@ class Log:
         return cls(*(np.concatenate(list(map(padded, column))) for column in columns))
 
 
-def write_logs(path: Path, logs: Sequence[Log], briefs: Sequence[Brief]) -> None:
+def pack_logs(logs: Sequence[Log], briefs: Sequence[Brief]) -> bytes:
     arrays: dict[str, Any] = {"format": np.array(FORMAT)}
     for log, brief in zip(logs, briefs, strict=True):
         arrays |= log.arrays(f"{brief.name}/") | {f"{brief.name}/action_names": brief.actions}
-    with atomically(path) as file:
-        np.savez_compressed(file, **arrays)
+    file = io.BytesIO()
+    np.savez_compressed(file, **arrays)
+    return file.getvalue()
 
 
 def read_logs(path: Path, briefs: Sequence[Brief]) -> list[Log]:
