@@ -14,6 +14,7 @@ from nearsight.limits import MAX_MESSAGE_BYTES
 from nearsight.sockets import TOKEN_LENGTH, Socket, new_socket
 
 WATCH_SECONDS = 0.05
+ZAP_DOMAIN = "nearsight"
 ZAP_ENFORCE_DOMAIN = 93  # With it, CURVE admits nobody if the authenticator is not running.
 
 
@@ -90,10 +91,10 @@ def _admitting_only(
     authenticator = ThreadAuthenticator(context)
     authenticator.start()
     try:
-        authenticator.configure_curve_callback(credentials_provider=Listed())
+        authenticator.configure_curve_callback(ZAP_DOMAIN, Listed())
         socket.curve_secretkey = keys.secret_key.encode()
         socket.curve_server = True
-        socket.zap_domain = b"nearsight"
+        socket.zap_domain = ZAP_DOMAIN.encode()
         # A draft option that some builds lack. The seats check every key again in any case.
         with contextlib.suppress(zmq.ZMQError):
             socket.setsockopt(ZAP_ENFORCE_DOMAIN, 1)

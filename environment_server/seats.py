@@ -31,11 +31,14 @@ class Seats(list[Seat]):
             raise ProtocolError("its key is not one of this run's")
         return self._credentials[credential]
 
+    def holder(self, address: bytes) -> int | None:
+        return self._owners.get(address)
+
     def check(self, agent: int, address: bytes, hello: Hello) -> None:
         seat = self[agent]
         if hello.name != seat.name:
             raise ProtocolError(f"its key is for agent {seat.name}, not {hello.name!r:.80}")
-        if self._owners.get(address, agent) != agent:
+        if self.holder(address) not in (None, agent):
             raise ProtocolError("its routing id is another agent's")
         if hello.life in seat.past_lives:
             raise ProtocolError("a newer process has taken its place")

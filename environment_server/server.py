@@ -81,7 +81,8 @@ class Server(Generic[Result]):
                 self.job.recorder.stray("hello", agent, SERVER, len(payload))
                 return self._greet(agent, address, message)
         except ProtocolError as error:
-            self._send(address, encode(Refused(str(error))))
+            if self.seats.holder(address) in (None, agent):  # Or it would dismiss the holder.
+                self._send(address, encode(Refused(str(error))))
             if agent is not None and address == self.seats[agent].address and not self._farewell:
                 self.lose(agent, f"The server refused it: {error}.")
             return None
@@ -104,7 +105,7 @@ class Server(Generic[Result]):
             self._crashes_since = self.steps.checkpoint
             for each in self.seats:
                 each.crashes = 0
-        log.warning("Agent %s is gone. %s", seat.name, error.strip().rpartition("\n")[2])
+        log.warning("Agent %s is gone. %s", seat.name, error.partition("\n")[0])
         seat.crashes, seat.last_error = seat.crashes + 1, error
         self.seats.vacate(agent, life or seat.life)
         if seat.crashes >= MOST_CRASHES:

@@ -36,6 +36,12 @@ def train(out, settings="", **tables):
     return runs.start(plan_for(settings, **tables), out, InProcess(), lambda server: None)
 
 
+def resume(folder, **overrides):
+    """A double underscore in a key stands for the dot."""
+    overrides = {key.replace("__", "."): value for key, value in overrides.items()}
+    return runs.resume(folder, overrides, InProcess(), lambda server: None)
+
+
 def sets(settings):
     return [part for setting in settings.split() for part in ("--set", setting)]
 

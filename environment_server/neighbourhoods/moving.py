@@ -99,7 +99,7 @@ def note(
         sighting = near[place]
         if len(miss):
             # One draw for the pair, so that both see each other or neither does.
-            other = int(sighting & 0xFFFF)
+            other = np.int64(sighting).item() & 0xFFFF
             pair = (copy * MAX_AGENTS + min(agent, other)) * MAX_AGENTS + max(agent, other)
             if draw(key, pair)[0] < max(miss[agent, copy], miss[other, copy]):
                 continue

@@ -68,7 +68,7 @@ def _search(
                             count += 1
                 if done == count:
                     break
-                hops, here = int(near[done] >> 16), int(near[done] & 0xFFFF)
+                hops, here = divmod(np.int64(near[done]).item(), 1 << 16)
                 done += 1
             needed = max(needed, note(agent, copy, near, count, miss, key, found))
     return needed
