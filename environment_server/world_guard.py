@@ -1,7 +1,6 @@
 """Runs a world for one episode: checks what it returns, and masks what has finished."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Annotated, Any
 
 import numba
@@ -40,9 +39,9 @@ class WorldGuard:
         result = self._call(self._world.step, self.state, actions, self._rng)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise self._fault(f"a {type(result).__name__} where (State, rewards) is needed")
-        state, rewards = result
-        whole = getattr(rewards, "dtype", None) in (np.uint8, np.bool_)
-        rewards = self._array("rewards", rewards, np.uint8 if whole else np.float32, self._shape)
+        state, given = result
+        whole = getattr(given, "dtype", None) in (np.uint8, np.bool_)
+        rewards = self._array("rewards", given, np.uint8 if whole else np.float32, self._shape)
         if not _all_within(rewards, *self._layout.reward_range):
             raise self._fault(
                 f"rewards from {rewards.min()} to {rewards.max()}, "
@@ -77,8 +76,8 @@ class WorldGuard:
             return state
 
         terminated = _either(terminated, self._mask("terminated", state.terminated))
-        ended = _either(terminated, self._mask("truncated", state.truncated))
-        self._finished = _either(self._finished, ended)
+        truncated = self._mask("truncated", state.truncated)
+        self._finished = _either(self._finished, _either(terminated, truncated))
         allowed, deciding = None, self._mask("deciding", state.deciding)
         if self._finished is not None:
             deciding = ~self._finished if deciding is None else deciding & ~self._finished
@@ -89,8 +88,8 @@ class WorldGuard:
             allowed = self._array("allowed", state.allowed, np.bool_, shape) & exists[..., None]
             if not (allowed.any(axis=1) | (False if deciding is None else ~deciding)).all():
                 raise self._fault("an agent that must choose but is allowed no action")
-        return replace(
-            state, variables=variables, allowed=allowed, deciding=deciding, terminated=terminated
+        return State(
+            variables, state.hidden, allowed, deciding, terminated, truncated, state.events
         )
 
     def _mask(self, name: str, given: Mask | None) -> Mask | None:

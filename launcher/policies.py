@@ -121,7 +121,7 @@ class _FirstTick:
         self.view, self.sight, self.rng, self._actions = view, sight, rng, actions
         self.over, self.learning, self.progress = False, False, 1.0
 
-    async def act(self, actions: ArrayLike) -> Outcome:
+    async def act(self, actions: ArrayLike, chances: ArrayLike | None = None) -> Outcome:
         raise _Acted(actions)
 
     async def talk(self, letters: ArrayLike | Mapping[int, ArrayLike]) -> list[Letter]:

@@ -71,12 +71,14 @@ def _plain(value: Any, same_process: bool = False) -> Any:
 def _name_by_file(member: Any) -> str:
     module = sys.modules.get(member.__module__)
     file = getattr(module, "__file__", None)
-    if not file or getattr(module, member.__name__, None) is not member:
+    at_top_level = getattr(module, member.__name__, None) is member
+    if not (file and at_top_level):
         raise BadInput(
             f"Other processes must load {member.__name__}, so define it at the top level of a "
             ".py file."
         )
-    return f"{member.__module__ if getattr(module, '__package__', '') else file}:{member.__name__}"
+    source = member.__module__ if getattr(module, "__package__", "") else file
+    return f"{source}:{member.__name__}"
 
 
 def _toml(value: Any) -> str:

@@ -11,7 +11,10 @@ from support import ROOT, train
 
 import nearsight
 
-LOOKOUT = "world.name=lookout world.agents=4 training.steps=30000 training.copies=50 evaluation.episodes=16"
+LOOKOUT = (
+    "world.name=lookout world.agents=4 "
+    "training.steps=30000 training.copies=50 evaluation.episodes=16"
+)
 
 
 @pytest.fixture(scope="module")
@@ -64,8 +67,8 @@ def test_a_script_that_is_its_own_plugin_does_not_run_for_ever():
 
 def test_curve_and_trace_are_data_frames(lookout):
     assert lookout.curve["steps"].iloc[-1] == 30000
-    messages = lookout.trace()
-    assert messages["count"].sum() == lookout.summary["trace"]["messages"]
+    actions = lookout.trace().query("kind == 'act' and phase == 'training'")
+    assert actions["count"].sum() == 4 * 30000 // 50
     assert set(lookout.trace("views").query("agent == '0'")["seen"]) == {"0", "1", "3"}
     with pytest.raises(nearsight.BadInput, match="Did you mean views"):
         lookout.trace("view")

@@ -48,7 +48,7 @@ WORLD_MISTAKES = {
         *("        exposed =", "        self.age += 1\n        exposed ="),
         *("0.7, np.where", "0.7 * (self.age % 2), np.where"),
     ),
-    "step changed the state": ("        rewards =", "        state.variables[:, 0] = ill\n        rewards ="),
+    "step changed the state": ("rewards = np", "state.variables[:, 0] = ill; rewards = np"),
     "share their random numbers": (
         *("rng.random(ill.shape)", "rng.random()"),
         *("< 0.3)", "< 0)"),

@@ -46,7 +46,7 @@ def use(venv):
     shutil.copy(ROOT / "examples/own_learner.py", folder / "agent.py")
     (folder / "launcher.py").write_text("raise SystemExit('this is the user\\'s launcher')")
     (folder / "script.py").write_text(SCRIPT)
-    settings = sets(f"{SMALL} learner.name=agent.py:LinearSarsa")
+    settings = sets(f"{SMALL} training.copies=10 learner.name=agent.py:LinearSarsa")
     summary = succeed(venv / "bin/nearsight", "run", *settings, "--out=run", "--json", cwd=folder)
     assert json.loads(summary)["share_of_optimum"] > 0.5
     assert succeed(venv / "bin/python", "script.py", cwd=folder) == f"{9**3}\n"

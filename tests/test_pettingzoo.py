@@ -50,9 +50,7 @@ def first_state(**changes):
 
 @pytest.mark.parametrize("mask_in_info", [False, True])
 def test_masks_and_every_way_to_end(mask_in_info):
-    settings = (
-        "training.steps=8000 evaluation.episodes=4 view.distance=0 learner.step_halves_after=300"
-    )
+    settings = "training.steps=8000 evaluation.episodes=4 view.distance=0"
     world = corridor(discount=0.5, options={"mask_in_info": mask_in_info})
     summary = train(Path("run"), settings, world=world)
     early = tired = 2 + 2 / 2
@@ -63,7 +61,7 @@ def test_masks_and_every_way_to_end(mask_in_info):
         name: run.policy(name).saved["0/entries"]["value"].max()
         for name in ("early", "tired", "late")
     }
-    # Half of early's steps end its episode: Q = 2 + Q / 4. A truncation ends nothing: Q = 2 + Q / 2.
+    # Half of early's steps end its episode: Q = 2 + Q / 4. Truncation ends nothing: Q = 2 + Q / 2.
     assert values == pytest.approx({"early": 8 / 3, "tired": 4, "late": 4}, abs=0.05)
 
 
@@ -146,12 +144,11 @@ def test_what_cannot_run_is_refused_with_the_reason(changes, cause):
 def test_examples_beat_random_play_through_real_processes(example, steps):
     file, episodes = EXAMPLES / f"{example}.toml", "evaluation.episodes=64"
     learned = cli_json("run", file, *sets(f"{episodes} training.steps={steps}"))
-    table = Request.read(file, {}).table
-    table["world"] = make_plan(Request.read(file, {})).experiment.world
+    world = make_plan(Request.read(file, {})).experiment.world
     random = train(
         Path("random"),
         f"{episodes} training.steps=0",
-        world=table["world"],
+        world=world,
         learner={"name": "random"},
     )
     assert learned["value_ci95"][0] > random["value_ci95"][1]

@@ -9,22 +9,23 @@ from pathlib import Path
 import pytest
 from support import ROOT, SMALL, cli, cli_json, plan_for, sets, train
 
+import nearsight
 from nearsight.errors import BadInput, RunFailed
 
 WORLD = (ROOT / "examples/own_world.py").read_text()
 LEARNER = (ROOT / "examples/own_learner.py").read_text()
 COMPILED = """
-import numba
+import numba, numpy
 from nearsight import Learner
 
 @numba.njit(cache=True)
-def zeros(states):
-    return states[0, 0] * 0
+def zeros(count):
+    return numpy.zeros(count, numpy.uint8)
 
 class Idle(Learner):
     async def play(self, episode):
         while not episode.over:
-            await episode.act(zeros(episode.view.states))
+            await episode.act(zeros(episode.view.copies))
 """
 
 
@@ -46,7 +47,7 @@ def test_plugins_get_settings_traces_and_checkpoints_in_real_processes():
     installed = {"env": os.environ | {"PYTHONPATH": str(Path("site").resolve())}}
     summary = cli_json("run", "my work/e.toml", *sets(SMALL), "--out", "run", **installed)
     assert summary["agents"] == 3
-    assert summary["trace"]["messages"] > 1000
+    assert len(nearsight.open_run("run").trace("views")) > 100
     again = cli_json("evaluate", "../run", "--in-process", cwd="site", **installed)
     assert again["value"] == summary["value"]
 
@@ -123,8 +124,5 @@ def test_a_numba_cache_serves_the_users_own_scripts_and_survives_a_move():
     write("here/quick.py", COMPILED)
     train(Path("run"), "learner.name=here/quick.py:Idle training.steps=0 evaluation.episodes=2")
     shutil.move("here", "there")
-    script = (
-        "import numpy, quick; states = numpy.zeros((1, 1, 2), 'uint8'); quick.zeros(states); "
-        "assert quick.zeros.stats.cache_hits"
-    )
+    script = "import quick; quick.zeros(2); assert quick.zeros.stats.cache_hits"
     subprocess.run([sys.executable, "-c", script], cwd="there", check=True)

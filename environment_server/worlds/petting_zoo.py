@@ -171,7 +171,8 @@ class PettingZoo(World):
                 f"The nodes in {file.name} must be the environment's agents, such as "
                 f"{names[0]!r}, but {name!r} is only {'an agent' if name in names else 'a node'}."
             )
-        return nx.relabel_nodes(named, {name: index for index, name in enumerate(names)})
+        graph: nx.Graph[int] = nx.relabel_nodes(named, {name: i for i, name in enumerate(names)})
+        return graph
 
 
 class _Batch:
