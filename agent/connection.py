@@ -122,6 +122,7 @@ def _send(socket: Socket, payload: bytes) -> None:
 
 
 def _report(socket: Socket, error: Exception) -> None:
-    plain = isinstance(error, BadInput | ProtocolError)
-    text = str(error) if plain else "\n" + "".join(traceback.format_exception(error))
-    _send(socket, encode(Failed(text[-8000:])))
+    text = f"{type(error).__name__}: {error}"[:4000]
+    if not isinstance(error, BadInput | ProtocolError):
+        text += "\n" + "".join(traceback.format_exception(error))[-8000:]
+    _send(socket, encode(Failed(text)))

@@ -67,5 +67,5 @@ def _describe(server: Server[Any]) -> str:
     if server.seconds_idle > NAME_THE_LATE_AFTER:
         return f"Waiting for {server.names(server.awaited)}"
     if server.steps.activity == "Starting":
-        return f"Starting {len(server.seats)} agents"
+        return "Starting"
     return f"{server.steps.activity} at distance {distance_name(server.steps.journal.distance)}"

@@ -31,6 +31,7 @@ def hello(name, protocol=1):
 def raw_client(endpoint, keys=None, routing_id=None):
     with zmq.Context() as context, context.socket(zmq.DEALER) as socket:
         socket.linger, socket.routing_id = 0, routing_id or secrets.token_hex(16).encode()
+        socket.rcvtimeo = 60_000
         if keys:
             socket.curve_serverkey = keys.server_key.encode()
             socket.curve_publickey = keys.public_key.encode()

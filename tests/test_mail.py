@@ -25,8 +25,9 @@ def fates(folder, sender="0"):
     """By receiver, the copies delivered, lost, late and refused in training."""
     with connect(folder / "trace") as database:
         rows = database.execute(
-            """SELECT receiver::INT, sum(delivered), sum(lost), sum(late), sum(refused) FROM messages
-            WHERE kind = 'letter' AND phase = 'training' AND sender = ? GROUP BY ALL""",
+            """SELECT receiver::INT, sum(delivered), sum(lost), sum(late), sum(refused)
+            FROM messages WHERE kind = 'letter' AND phase = 'training' AND sender = ?
+            GROUP BY ALL""",
             [sender],
         ).fetchall()
     return {receiver: tuple(counts) for receiver, *counts in rows}

@@ -20,7 +20,10 @@ from nearsight.errors import BadInput, RunFailed
 from nearsight.run_folder import open_run
 from nearsight.trace_tables import connect
 
-TINY = "training.steps=960 training.copies=16 training.episode_ticks=5 evaluation.episodes=4 evaluation.copies=2"
+TINY = (
+    "training.steps=960 training.copies=16 training.episode_ticks=5 "
+    "evaluation.episodes=4 evaluation.copies=2"
+)
 CASES = [
     f"{TINY} world.name=lookout world.agents=3",
     f"{TINY} world.name=lookout world.agents=4 view.distance=auto training.steps=320",

@@ -161,7 +161,7 @@ def test_an_altered_trace_fails_to_replay(alter, complaint, tmp_path):
 
 
 def test_replay_says_what_it_needs(tmp_path):
-    with pytest.raises(BadInput, match="trace.payloads=all"):
+    with pytest.raises(BadInput, match="payloads=all"):
         replay(traced(tmp_path / "run", RING), "0")
 
 

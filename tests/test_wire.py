@@ -52,7 +52,7 @@ class Cluster:
             self.server.receive(b"%d" % index, b"%d" % index, agent.hello)
 
     def until(self, kind):
-        """Run until a request of this kind is due to agent 0. Return it, and all that came before."""
+        """Return the first request of this kind to agent 0, and all that came before it."""
         history = []
         while True:
             address, payload = self.sent.pop(0)

@@ -1,0 +1,1 @@
+"""Measurements. docs/benchmarks.md says what each shows."""
