@@ -163,15 +163,21 @@ def _learners(evidence: Evidence) -> Part:
     marks = [plots.mark(name, sent[name], values[name]) for name in ranked]
     figure = plots.estimates("paper-learners", marks, plots.amounts("bytes a step"), "value")
     rows = [
-        (name, values[name].text(".3f"), f"{sent[name]:.0f}", f"{kept[name] / 1000:,.0f}")
+        (
+            name,
+            runs[name][0]["distance"],
+            values[name].text(".3f"),
+            f"{sent[name]:.0f}",
+            f"{kept[name] / 1000:,.0f}",
+        )
         for name in ranked
     ]
     text = (
-        f"Beyond the paper: a ring of {COMPARED_TEAM} at distance 1, with the same steps for all. "
-        "Each learner has its default settings and kind of reward, and none was tuned for this. "
+        f"Beyond the paper: a ring of {COMPARED_TEAM} with the same steps for all and no restarts. "
+        "Each learner has its default settings, distance and reward, and none was tuned for this. "
         "Bytes count all messages of the team in training, mail included."
     )
-    table = TextTable(("learner", "value", "bytes a step", "memory, kB"), rows)
+    table = TextTable(("learner", "distance", "value", "bytes a step", "memory, kB"), rows)
     return Part("The learners compared", text, [figure], table)
 
 
@@ -179,7 +185,11 @@ def _method(evidence: Evidence) -> Part:
     rows = []
     for name, grid in studies(evidence.size).items():
         cells, table = evidence.cells[name], grid.base.table
-        sizes = *table["training"].values(), table["evaluation"]["episodes"]
+        sizes = (
+            table["training"]["steps"],
+            table["training"]["copies"],
+            table["evaluation"]["episodes"],
+        )
         early = sum("stopped" in cell.summary for cell in cells)
         rows.append([name, len(cells), *(f"{size:,}" for size in sizes), early])
     header = "study", "runs", "steps a distance", "copies", "evaluation episodes", "out of memory"

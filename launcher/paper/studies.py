@@ -27,7 +27,17 @@ class Road(NamedTuple):
 
 ROADS = Road(3, 7, 3, 3), Road(5, 20, 5, 2), Road(5, 20, 3, 4), Road(6, 28, 4, 2)
 REWARDS = ["global", "partial"]
-LEARNERS = ["pja", "independent", "pairwise", "dvf", "max-plus", "actor-critic", "rule", "random"]
+LEARNERS = [
+    "pja",
+    "independent",
+    "pairwise",
+    "dvf",
+    "max-plus",
+    "actor-critic",
+    "poem",
+    "rule",
+    "random",
+]
 COMPARED_TEAM = 8
 TICKS = 1000
 
@@ -92,6 +102,9 @@ def studies(size: Size) -> dict[str, Grid]:
             {"world.agents": list(size.large_teams), "view.reward": REWARDS},
         ),
         "learners": grid(
-            steps, episodes, {"world.agents": COMPARED_TEAM}, {"learner.name": list(size.learners)}
+            steps,
+            episodes,
+            {"world.agents": COMPARED_TEAM, "training.restarts": 1},
+            {"learner.name": list(size.learners)},
         ),
     }

@@ -1,9 +1,8 @@
 """The page about one run."""
 
-import csv
 from typing import Any
 
-from launcher.experiment_file import Table, read_toml
+from launcher.experiment_file import Table
 from launcher.report import answer, plots
 from launcher.report.episode import episode
 from launcher.report.messages import sequence, who_talks
@@ -16,7 +15,7 @@ from nearsight.trace_tables import connect, describe
 
 
 def run_page(run: Run) -> Page:
-    summary, settings = run.summary, read_toml(run.settings_file)
+    summary, settings = run.summary, run.settings
     chosen = _point(summary, summary)
     tried = [_point(trial, summary) for trial in summary.get("distances", [summary])]
     parts = [
@@ -36,12 +35,6 @@ def what_ran(summary: dict[str, Any]) -> str:
     return f"{learner} on {world}, {summary['agents']} agent{'s' * (summary['agents'] > 1)}"
 
 
-def read_curve(run: Run) -> list[tuple[int, str, float]]:
-    with run.curve_file.open(newline="") as file:
-        rows = csv.DictReader(file)
-        return [(int(row["steps"]), row["distance"], float(row["training_return"])) for row in rows]
-
-
 def _point(trial: dict[str, Any], summary: dict[str, Any]) -> answer.Point:
     value = Estimate(trial["value"], *trial["value_ci95"])
     costs = trial["bytes_per_step"], trial["memory_bytes"]
@@ -50,8 +43,8 @@ def _point(trial: dict[str, Any], summary: dict[str, Any]) -> answer.Point:
 
 def _learning(run: Run) -> Part:
     rows = [
-        plots.mark(f"distance {distance}", steps, Estimate(earned, None, None))
-        for steps, distance, earned in read_curve(run)
+        plots.mark(f"distance {at.distance}", at.steps, Estimate(at.training_return, None, None))
+        for at in run.curve.itertuples()
     ]
     if not rows:
         return Part("Learning", "This run had no training.")

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from launcher.experiment_file import Table, read_toml
+from launcher.experiment_file import Table
 from launcher.report import answer, plots
-from launcher.report.of_run import read_curve, what_ran
+from launcher.report.of_run import what_ran
 from launcher.report.page import COLOURS, Page, Part, Row, TextTable
 from launcher.sweeps.folder import Finished, Sweep
 from launcher.sweeps.grid import describe
@@ -26,7 +26,7 @@ def sweep_page(sweep: Sweep) -> Page:
     manifest, cells = sweep.manifest, sweep.finished()
     if not cells:
         raise BadInput(f"No cell of {sweep.folder} has finished, so there is nothing to report.")
-    tolerance = read_toml(cells[0].run.settings_file)["search"]["tolerance"]
+    tolerance = cells[0].run.settings["search"]["tolerance"]
     series = _series(cells)
     enough = {name: _suffices(points, tolerance) for name, points in series.items()}
     leaders = sorted(series, key=lambda name: -enough[name].value.centre)[: len(COLOURS)]
@@ -107,7 +107,7 @@ def _learning(groups: Sequence[tuple[str, list[Finished]]]) -> Part:
 
 
 def _mean_curve(name: str, cells: Sequence[Finished]) -> list[Row]:
-    curves = [np.array([(at, earned) for at, _, earned in read_curve(cell.run)]) for cell in cells]
+    curves = [cell.run.curve[["steps", "training_return"]].to_numpy() for cell in cells]
     if not all(map(len, curves)):
         return []
     shortest = min(curves, key=lambda curve: curve[-1, 0])

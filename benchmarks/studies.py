@@ -1,0 +1,69 @@
+"""What a sweep adds to each cell, and how long a report on a very long trace takes."""
+
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from launcher import runs
+from launcher.experiment_file import Request, parse_overrides
+from launcher.in_process import InProcess
+from launcher.planning import make_plan
+from nearsight.run_folder import Run
+
+CELLS = 100
+TINY = ["training.steps=1000", "training.copies=100", "evaluation.episodes=16"]
+CHATTY = [
+    *("world.agents=64", "learner.name=random", "evaluation.episodes=2"),
+    *("training.steps=80000", "training.copies=1"),
+]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+
+
+def command(*arguments: object) -> Cost:
+    def used() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    began, before = time.perf_counter(), used()
+    line = [sys.executable, "-P", "-m", "launcher.cli", *map(str, arguments)]
+    subprocess.run(line, check=True, capture_output=True)
+    return Cost(time.perf_counter() - began, used() - before)
+
+
+def sweep_overhead(folder: Path) -> None:
+    sets = [part for setting in TINY for part in ("--set", setting)]
+    alone = command("run", "--out", folder / "alone", *sets)
+    swept = command("sweep", "--out", folder / "sweep", "--seeds", CELLS, "--workers", 1, *sets)
+    print(
+        f"A sweep of {CELLS} tiny cells, one at a time: {swept.seconds / CELLS:.2f} s a cell "
+        f"({swept.cpu_seconds / CELLS:.2f} s of CPU), run included. That is "
+        f"{swept.cpu_seconds / CELLS / alone.cpu_seconds:.2f} of the CPU of one nearsight run."
+    )
+
+
+def long_report(folder: Path) -> None:
+    run, plan = Run(folder / "chatty"), make_plan(Request.read(None, parse_overrides(CHATTY)))
+    messages = runs.start(plan, run.folder, InProcess(), lambda server: None)["trace"]["messages"]
+    cost = command("report", run.folder)
+    print(
+        f"A report on {messages:,} messages: {cost.seconds:.1f} s ({cost.cpu_seconds:.1f} s of "
+        f"CPU), {(run.folder / 'report.html').stat().st_size / 1e6:.1f} MB."
+    )
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        sweep_overhead(Path(folder))
+        long_report(Path(folder))
+
+
+if __name__ == "__main__":
+    main()
