@@ -82,7 +82,11 @@ def made_up(ring, road, friend_q):
 
     def search(found, value, widest):
         return [
-            {"distance": d, "value": value * min((d + 1) / (found + 1), 1), "value_change": float(d <= found)}
+            {
+                "distance": d,
+                "value": value * min((d + 1) / (found + 1), 1),
+                "value_change": float(d <= found),
+            }
             for d in range(widest + 1)
         ]
 

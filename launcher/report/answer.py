@@ -55,7 +55,7 @@ def tiles(point: Point, distances_tried: int) -> list[Tile]:
         Tile("Value", f"{centre:.4g}", interval),
         Tile("Share of the optimum", point.share or "–", optimum),
         distance,
-        Tile("Bytes a step", _bytes(point), "all messages, in training"),
+        Tile("Bytes a step", _bytes(point) if point.bytes_per_step else "–", "in training"),
         Tile("Memory", decimal(round(point.memory_bytes)), "all agents' tables"),
     ]
 

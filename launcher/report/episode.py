@@ -14,7 +14,7 @@ from nearsight.trace_contents import RecordedRound, recorded_rounds, variables_o
 from nearsight.trace_tables import describe
 
 MOST_TICKS = 60
-MOST_NUMBERS = 250_000
+MOST_NUMBERS = 600_000
 """Ticks are added until they hold about this many, which keeps the page small."""
 MOST_ROWS = 12
 MOST_VARIABLES = 10
@@ -37,7 +37,7 @@ def episode(folder: Path, database: duckdb.DuckDBPyConnection, measured: Sequenc
     rows = _rows(folder, description, first, variables[:MOST_VARIABLES])
     text = (
         f"The start of the last {phase} episode that was recorded. What the agent saw is "
-        "decoded from the bytes that it was sent."
+        "decoded from the bytes that it was sent. State that the world keeps hidden is not traced."
     )
     if any(variable.relative for variable in variables):
         text += " A value with + is counted from its own."
@@ -62,14 +62,15 @@ def _rows(
             continue
         if now.actions is not None and now.rewards is not None:
             for row in latest:
-                row["does"] = description["actions"][row["id"]][now.actions[row["id"], 0]]
+                action = description["actions"][row["id"]][now.actions[row["id"], 0]]
+                row["does"] = row["does"] or action
                 row["earns"] = f"{now.rewards[row['id'], 0]:.3g}"
         if now.views:
             if numbers > MOST_NUMBERS:
                 break
             rows += (latest := _tick(now, now.tick - first, description["agents"], columns))
             numbers += sum((len(columns) + 3) * len(row["seen"]) + 20 for row in latest)
-    return [row for row in rows if row["does"]] or rows
+    return [row for row in rows if row["earns"]] or rows
 
 
 def _tick(now: RecordedRound, tick: int, names: list[str], columns: list[int]) -> list[Row]:
@@ -79,6 +80,8 @@ def _tick(now: RecordedRound, tick: int, names: list[str], columns: list[int]) -
         for agent, name in enumerate(names[:MOST_AGENTS])
     ]
     for watcher, view in enumerate(now.views[:MOST_AGENTS]):
+        if view.deciding is not None and not view.deciding[0]:
+            rows[watcher]["does"] = "(no choice)"  # What it sends on this tick is ignored.
         slots = view.roster.agents[:, 0], view.roster.distances[:, 0], view.states[:, columns, 0]
         for other, distance, state in zip(*(each.tolist() for each in slots), strict=True):
             if 0 <= other < len(rows):
@@ -106,7 +109,7 @@ def _chart(
     sent = "datum.slot < 0 ? null : datum.seen[datum.slot][datum.column]"
     longest = max(len(word) for each in variables for word in (each.name, *each.labels))
     longest = max(longest, *(len(action) for own in description["actions"] for action in own))
-    step = min(max(7 * longest + 12, 66), 130)
+    step = min(max(7 * longest + 12, 72), 130)
     tables = [
         _table(nearest, "true", count + 2, truth, "''", step).properties(title="What is true"),
         _table(nearest, "seen", count + 1, sent, "signs[datum.column]", step).properties(

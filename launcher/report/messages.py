@@ -7,7 +7,7 @@ from launcher.report.page import BLUE, FAINT, INK, ORANGE, PALE, Figure, Part, R
 from launcher.report.plots import SHORT_NUMBERS
 from nearsight.trace_tables import server_name
 
-MOST_IN_MATRIX = 32
+MOST_IN_MATRIX = 24
 MOST_LIFELINES = 4
 MOST_ARROWS = 40
 TICKS_DRAWN = 3

@@ -48,7 +48,7 @@ def _learning(run: Run) -> Part:
     ]
     if not rows:
         return Part("Learning", "This run had no training.")
-    text = "Training episodes are short and include exploration, so they earn less than the value."
+    text = "Training episodes include exploration, so they usually earn less than the value."
     return Part("Learning", text, [plots.curves(rows)])
 
 

@@ -1,11 +1,13 @@
 """Runs cells on a Dask cluster. With no shared disk, inputs go out and run folders come back."""
 
+import contextlib
+import functools
 import hashlib
 import io
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 
@@ -34,9 +36,9 @@ class DaskPool(Pool):
         except (OSError, ValueError) as error:
             raise BadInput(f"Cannot reach a Dask scheduler at {self._scheduler}: {error}") from None
         with client:
-            packer, ours = _Packer(), version("nearsight")
+            read, ours = functools.cache(Path.read_bytes), version("nearsight")
             folders = {
-                client.submit(_run_there, *packer.pack(cell), checkpoints, ours, pure=False): folder
+                client.submit(_run_there, *_pack(cell, read), checkpoints, ours, pure=False): folder
                 for folder, cell in cells.items()
             }
             for future in distributed.as_completed(list(folders)):
@@ -49,24 +51,20 @@ class DaskPool(Pool):
                     _unpack(archive, cells[folder], folder)
                     yield cells[folder], None
                 future.release()
-            client.run(_retire_idle, on_error="ignore")
+            with contextlib.suppress(Exception):  # A cluster that has gone needs no tidying.
+                client.run(_retire_idle)
 
 
-class _Packer:
-    """Names files by their contents, so that a worker's runners load each plug-in only once."""
+def _pack(cell: Cell, read: Callable[[Path], bytes]) -> tuple[Table, dict[str, bytes]]:
+    """Files are named by their contents, so that a worker's runners load each plug-in only once."""
+    files = {}
 
-    def __init__(self) -> None:
-        self._read: dict[Path, bytes] = {}
+    def enclose(path: Path) -> str:
+        name = f"{hashlib.sha256(read(path)).hexdigest()[:16]}/{path.name}"
+        files[name] = read(path)
+        return name
 
-    def pack(self, cell: Cell) -> tuple[Table, dict[str, bytes]]:
-        files = {}
-
-        def enclose(path: Path) -> str:
-            data = self._read.setdefault(path, path.read_bytes())
-            files[name := f"{hashlib.sha256(data).hexdigest()[:16]}/{path.name}"] = data
-            return name
-
-        return with_paths(cell.table, enclose), files
+    return with_paths(cell.table, enclose), files
 
 
 def _run_there(table: Table, files: dict[str, bytes], checkpoints: bool, wanted: str) -> bytes:

@@ -34,6 +34,8 @@ class Grid:
         if not isinstance(in_file, dict):
             raise BadInput('sweep should be a table, as in [sweep] "view.distance" = [0, 1].')
         typed = dict(map(_parse_varied, varied))
+        if seeds and "seed" in typed:
+            raise BadInput("Give either --seeds or --vary seed=..., not both.")
         # As with any other setting, the command line wins over the file.
         lists = {key: each for key, each in _dotted(in_file) if key not in request.overridden}
         lists |= typed

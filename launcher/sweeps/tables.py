@@ -66,8 +66,11 @@ def result_rows(sweep: Sweep) -> list[Table]:
 
 def write_tables(sweep: Sweep) -> list[Table]:
     keys, results = sweep.manifest["keys"], result_rows(sweep)
-    for name, rows in (("cells", cell_rows(sweep)), ("results", results)):
-        frame = as_frame(rows, [key for key in keys if name == "cells" or key != "seed"])
+    frames = {
+        "cells": as_frame(cell_rows(sweep), [*keys, *METRICS]),
+        "results": as_frame(results, [*(key for key in keys if key != "seed"), "metric"]),
+    }
+    for name, frame in frames.items():
         write_csv(frame, sweep.folder / f"{name}.csv")
         partial = sweep.folder / f".{name}.parquet.partial"
         with duckdb.connect() as database:
@@ -77,7 +80,7 @@ def write_tables(sweep: Sweep) -> list[Table]:
 
 
 def as_frame(rows: Sequence[Table], first: Sequence[str]) -> pd.DataFrame:
-    names = dict.fromkeys([*first, *(name for row in rows for name in row)]) or {"metric": None}
+    names = dict.fromkeys([*first, *(name for row in rows for name in row)])
     return pd.DataFrame({name: _column([row.get(name) for row in rows]) for name in names})
 
 
