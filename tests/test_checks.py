@@ -1,7 +1,7 @@
 """check_world and check_learner pass what is right, and name each kind of mistake."""
 
 import pytest
-from support import ROOT
+from support import PLUGINS, ROOT
 
 import nearsight
 
@@ -99,3 +99,10 @@ def test_a_learners_mistake_is_named(cause):
 def test_wrong_actions_raise_in_the_learner(actions, cause):
     with pytest.raises(ValueError, match=cause):
         nearsight.check_learner(changed(LEARNER, "LinearSarsa", "act(action)", f"act({actions})"))
+
+
+def test_a_forbidden_action_is_caught():
+    careless = changed(LEARNER, "LinearSarsa", "act(action)", "act(action * 0 + 2)")
+    world = {"name": "pettingzoo", "env": f"{PLUGINS}/corridor.py:Corridor", "topology": "line"}
+    with pytest.raises(AssertionError, match="not allowed"):
+        nearsight.check_learner(careless, {"world": world})
