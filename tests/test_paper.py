@@ -95,12 +95,14 @@ def made_up(ring, road, friend_q):
             return {"distances": search(*ring(*varied), varied[0] // 2)}
         if study == "roads":
             return {"distances": search(road(varied), 1, varied[1] // 2)}
+        if study == "long-training":
+            return {"value": ring(7, *varied)[1]}
         return {"value": friend_q(varied[0])}
 
     cells = {
         name: [Finished("", p, None, summary(name, [*p.values()][:-1])) for p in grid.points()]
         for name, grid in studies(FULL).items()
-        if name in ("rings", "roads", "friend-q")
+        if name in ("rings", "roads", "friend-q", "long-training")
     }
     return Evidence(FULL, cells, dict.fromkeys(FULL.teams, 1.0))
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from launcher.paper.evidence import RULES, BySeed, Evidence, column
+from launcher.paper.studies import LONGER
 from launcher.sweeps.statistics import Estimate, estimate
 from nearsight.settings import SearchSettings
 
@@ -122,6 +123,19 @@ def _others(evidence: Evidence) -> Iterator[Claim]:
         f"Its % of the optimum with {largest} agents",
         evidence.friend_q(largest),
         *("<", 95),
+    )
+    longer = f"{largest} agents at distance 1, with {LONGER} times the steps"
+    yield Claim(
+        "Partial reward does better than global reward, after long training",
+        f"% of the optimum, partial less global, {longer}",
+        evidence.long_trained("partial") - evidence.long_trained("global"),
+        *(">", 0),
+    )
+    yield Claim(
+        "Partial reward reaches the optimum, after long training",
+        f"% of the optimum, {longer}",
+        evidence.long_trained("partial"),
+        *("≥", 99),
     )
     widest, near = (evidence.percent_at(largest, "global", each) for each in (largest // 2, 1))
     yield Claim(

@@ -60,12 +60,16 @@ class Evidence:
         return column(self.on_ring(team, reward, rule), "distance")
 
     def percent(self, team: int, reward: str, rule: SearchSettings) -> BySeed:
-        """Of the exact optimum, like the next two."""
+        """Of the exact optimum, like the next three."""
         return 100 * column(self.on_ring(team, reward, rule), "value") / self.optima[team]
 
     def percent_at(self, team: int, reward: str, distance: int) -> BySeed:
         trials = [run["distances"][distance] for run in self.runs("rings", team, reward)]
         return 100 * column(trials, "value") / self.optima[team]
+
+    def long_trained(self, reward: str) -> BySeed:
+        optimum = self.optima[self.size.teams[-1]]
+        return 100 * column(self.runs("long-training", reward), "value") / optimum
 
     def friend_q(self, team: int) -> BySeed:
         return 100 * column(self.runs("friend-q", team), "value") / self.optima[team]

@@ -194,8 +194,8 @@ def _method(evidence: Evidence) -> Part:
         rows.append([name, len(cells), *(f"{size:,}" for size in sizes), early])
     header = "study", "runs", "steps a distance", "copies", "evaluation episodes", "out of memory"
     text = (
-        "The table gives each study's training, which by default is far shorter than that of "
-        "nearsight run. Wide views suffer most from short training, and --effort multiplies it. "
+        "Unless --effort multiplies them, all studies but long-training take far fewer steps than "
+        "nearsight run does by default on these worlds. Wide views suffer most from that. "
         "The paper gives neither its worlds' parameters nor its learning rates, so only ratios and "
         "trends can be compared. Each search runs once, through every distance, and both stopping "
         "rules are applied to that record. So a value here is the score that the rule saw, which "

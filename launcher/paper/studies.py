@@ -39,7 +39,7 @@ LEARNERS = [
     "random",
 ]
 COMPARED_TEAM = 8
-TICKS = 1000
+LONGER = 25
 
 
 @dataclass(frozen=True)
@@ -52,14 +52,17 @@ class Size:
     steps: int
     """On the paper's rings, for each distance. The other studies take a share of this."""
     episodes: int
-    ticks: int = TICKS
+    ticks: int
+    """Copies are chosen to leave training this many ticks."""
 
     def scaled(self, effort: float, seeds: int | None) -> "Size":
         return replace(self, steps=round(self.steps * effort), seeds=seeds or self.seeds)
 
 
-FULL = Size(5, tuple(range(1, 8)), (4, 8, 16, 32, 64), ROADS, tuple(LEARNERS), 2_000_000, 8192)
-QUICK = Size(2, tuple(range(1, 6)), (4, 16), ROADS, tuple(LEARNERS), 200_000, 512, ticks=200)
+FULL = Size(
+    5, tuple(range(1, 8)), (4, 8, 16, 32, 64), ROADS, tuple(LEARNERS), 2_000_000, 8192, 1000
+)
+QUICK = Size(2, tuple(range(1, 6)), (4, 16), ROADS, tuple(LEARNERS), 200_000, 512, 200)
 
 
 def studies(size: Size) -> dict[str, Grid]:
@@ -88,6 +91,9 @@ def studies(size: Size) -> dict[str, Grid]:
             episodes,
             {"view.distance": "all", "view.reward": "global"},
             {"world.agents": teams},
+        ),
+        "long-training": grid(
+            LONGER * steps, 4 * episodes, {"world.agents": teams[-1]}, {"view.reward": REWARDS}
         ),
         "roads": grid(
             steps * 0.15,

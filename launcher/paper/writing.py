@@ -25,6 +25,8 @@ def write_paper(size: Size, out: Path, pool: Pool) -> dict[str, Any]:
     grids = studies(size)
     if out.is_dir() and any(out.iterdir()) and not (out / next(iter(grids))).exists():
         raise BadInput(f"{out} already holds other files. Choose another --out.")
+    log.info("Solving rings of up to %d exactly", size.teams[-1])
+    optima = {team: _optimum(team) for team in size.teams}
     failures = []
     for name, grid in grids.items():
         log.info("Study: %s", name)
@@ -33,8 +35,6 @@ def write_paper(size: Size, out: Path, pool: Pool) -> dict[str, Any]:
     if failures:
         count = f"Cells failed: {len(failures)}. The same command tries them again."
         raise RunFailed(f"{count}\n{failures[0]}")
-    log.info("Solving rings of up to %d exactly", size.teams[-1])
-    optima = {team: _optimum(team) for team in size.teams}
     evidence = Evidence(size, {name: Sweep(out / name).finished() for name in grids}, optima)
     tested = claims(evidence)
     page = results_page(evidence, tested)
