@@ -1,5 +1,6 @@
-"""PoEM's updates. Each takes an agent's own forward pass, and the team's weights and rewards."""
+"""PoEM's updates. Each adds up evidence from batches of episodes, and then moves the controller."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
 import numpy as np
@@ -15,27 +16,27 @@ DOUBT = 1e-3
 """An entry that is used this little, per episode, moves half as far as its advantage says."""
 FLOOR = 1e-4
 """No open branch gets less likely than this, so that each can still come back."""
+SURE = 2.0
+"""By how many standard errors a branch must beat its row before a log is believed."""
+UNSEEN = 10
+"""A few lucky episodes can agree with each other, so this many more are taken to scatter."""
+COMMITMENT = 0.9
+SETTLED = 0.75
+"""A branch this likely is left alone: making it likelier would only cost effective episodes."""
 
 
 class Weights:
     """w_t = Π over agents and their decisions up to t of c / b, as [episode, tick]."""
 
     def __init__(self, log_ratios: Iterable[NDArray[np.float32]], discount: float) -> None:
-        logs = np.cumsum(sum(ratios.astype(np.float64) for ratios in log_ratios), axis=-1)
+        logs = np.cumsum(sum(each.astype(np.float64, order="C") for each in log_ratios), axis=-1)
         self.discounts: Chances = discount ** np.arange(logs.shape[1], dtype=np.float64)
         peaks = logs.max(axis=0).clip(min=-1e300)  # Finite even if no episode is possible.
-        self.shares = np.exp(logs - peaks)
+        self.shares: Chances = np.exp(logs - peaks)
         """w̄: each tick's weights, scaled to add up to 1."""
         totals = self.shares.sum(axis=0).clip(min=1)
         self.shares /= totals
-        self._log_totals = peaks + np.log(totals)
-
-    def scaled(self) -> Chances:
-        """γ^t w_t, up to one factor that keeps it within the range of a float."""
-        with np.errstate(divide="ignore"):
-            logs = np.log(self.discounts) + self._log_totals
-        scaled: Chances = self.shares * np.exp(logs - logs.max())
-        return scaled
+        self.log_totals: Chances = peaks + np.log(totals)
 
     def effective_episodes(self) -> float:
         """How many equally weighted episodes would give as sure an estimate of the value."""
@@ -43,29 +44,96 @@ class Weights:
         return float(1 / np.average(np.where(squares > 0, squares, 1), weights=self.discounts))
 
 
-def plain(forward: Forward, weights: Weights, rewards: Rewards, lowest: float) -> Controller:
+class Update(ABC):
+    def __init__(self, controller: Controller) -> None:
+        self.controller = controller
+
+    @abstractmethod
+    def add(self, forward: Forward, weights: Weights, rewards: Rewards) -> None:
+        """Take in a batch: the agent's own forward pass, and the team's weights and rewards."""
+
+    @abstractmethod
+    def result(self) -> Controller: ...
+
+    def _zeros(self) -> list[Chances]:
+        return [np.zeros_like(table) for table in self.controller.tables]
+
+
+class Plain(Update):
     """The paper's M step, with σ_t = γ^t (r_t - R_min) w_t. It never lowers the mean of Σ σ."""
-    sigma = weights.scaled() * np.maximum(rewards - np.float64(lowest), 0)
-    return _from_counts(forward.controller, forward.counts(sigma))
+
+    def __init__(self, controller: Controller, lowest_reward: float) -> None:
+        super().__init__(controller)
+        self._lowest, self._counts = np.float64(lowest_reward), self._zeros()
+        self._log_unit = -np.inf  # Counts are in this unit, since w can be beyond a float.
+
+    def add(self, forward: Forward, weights: Weights, rewards: Rewards) -> None:
+        with np.errstate(divide="ignore"):
+            logs = np.log(weights.discounts) + weights.log_totals
+        unit = max(self._log_unit, logs.max())
+        sigma = weights.shares * np.exp(logs - unit) * np.maximum(rewards - self._lowest, 0)
+        pairs = zip(self._counts, forward.counts(sigma), strict=True)
+        self._counts = [old * np.exp(self._log_unit - unit) + new for old, new in pairs]
+        self._log_unit = unit
+
+    def result(self) -> Controller:
+        pairs = zip(self._counts, self.controller.tables, strict=True)
+        used = [np.where(new.sum(axis=-1, keepdims=True) > 0, new, old) for new, old in pairs]
+        return self.controller.with_tables(used)
 
 
-def centred(forward: Forward, weights: Weights, rewards: Rewards) -> Controller:
+class Centred(Update):
     """Multiply each entry by the exponential of its advantage over the rest of its row."""
-    surprise = rewards - np.einsum("et,et->t", weights.shares, rewards)
-    weighted = weights.shares * surprise
-    variances = np.einsum("et,et->t", weighted, surprise)
-    spread = np.sqrt(np.average(variances, weights=weights.discounts))
-    if spread < 1e-12:
-        return forward.controller
-    gains = forward.counts(weighted * weights.discounts)
-    uses = forward.counts(weights.shares * -np.diff(weights.discounts, append=0))
-    tables = []
-    for table, gain, use in zip(forward.controller.tables, gains, uses, strict=True):
-        usual = gain.sum(axis=-1, keepdims=True) / (use.sum(axis=-1, keepdims=True) + 1e-300)
-        advantage = (gain - usual * use) / (use + DOUBT)
-        moved = table * np.exp(np.clip(STEP * advantage / spread, -1, 1))
-        tables.append(np.where(table > 0, np.maximum(moved, FLOOR), 0))
-    return forward.controller.with_tables(tables)
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self._exponents = self._zeros()
+
+    def add(self, forward: Forward, weights: Weights, rewards: Rewards) -> None:
+        surprise = _surprise(weights, rewards)
+        variances = np.einsum("et,et,et->t", weights.shares, surprise, surprise)
+        spread = np.sqrt(np.average(variances, weights=weights.discounts)) + 1e-9
+        gains = _gains(forward, weights, surprise)
+        for exponent, (gain, use) in zip(self._exponents, gains, strict=True):
+            exponent += np.clip(STEP * gain / (use + DOUBT) / spread, -1, 1)
+
+    def result(self) -> Controller:
+        pairs = zip(self.controller.tables, self._exponents, strict=True)
+        moved = [(old > 0) * np.maximum(old * np.exp(by), FLOOR) for old, by in pairs]
+        return self.controller.with_tables(moved)
+
+
+class CentredOnLogs(Update):
+    """The centred update for episodes that are used again and again, whose luck never evens out.
+
+    Small steps would follow that luck, and spend the effective episodes on it. So a row changes
+    only if a branch stands out from the scatter between batches, and then it goes over to that.
+    """
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self._sums, self._squares, self._batches = self._zeros(), self._zeros(), 0
+        self._one_episode = 0.0  # The variance of what one episode adds to a gain.
+
+    def add(self, forward: Forward, weights: Weights, rewards: Rewards) -> None:
+        gains = _gains(forward, weights, _surprise(weights, rewards))
+        for total, square, (gain, _) in zip(self._sums, self._squares, gains, strict=True):
+            total += gain
+            square += gain**2
+        self._batches += 1
+        self._one_episode += np.var(rewards @ weights.discounts) / weights.effective_episodes() ** 2
+
+    def result(self) -> Controller:
+        tables, batches = [], self._batches
+        for old, total, square in zip(
+            self.controller.tables, self._sums, self._squares, strict=True
+        ):
+            scatter = np.maximum(square - total**2 / batches, 0) * batches / max(batches - 1, 1)
+            errors = total / np.sqrt(scatter + UNSEEN * self._one_episode / batches + 1e-18)
+            best = np.eye(old.shape[-1])[errors.argmax(axis=-1)]
+            changes = (best * (errors > SURE) * (old < SETTLED)).any(axis=-1, keepdims=True)
+            tables.append(old + changes * COMMITMENT * (best - old))
+        return self.controller.with_tables(tables)
 
 
 def imitated(forward: Forward) -> Controller:
@@ -77,7 +145,17 @@ def imitated(forward: Forward) -> Controller:
     return forward.controller.with_tables([count + table for count, table in pairs])
 
 
-def _from_counts(controller: Controller, counts: Iterable[Chances]) -> Controller:
-    pairs = zip(counts, controller.tables, strict=True)
-    used = [np.where(count.sum(axis=-1, keepdims=True) > 0, count, old) for count, old in pairs]
-    return controller.with_tables(used)
+def _surprise(weights: Weights, rewards: Rewards) -> Chances:
+    surprise: Chances = rewards - np.einsum("et,et->t", weights.shares, rewards)
+    return surprise
+
+
+def _gains(forward: Forward, weights: Weights, surprise: Chances) -> list[tuple[Chances, Chances]]:
+    """For μ, λ and δ: what each entry earned beyond its row's usual, and its discounted use."""
+    earnings = forward.counts(weights.shares * surprise * weights.discounts)
+    uses = forward.counts(weights.shares * -np.diff(weights.discounts, append=0))
+    gains = []
+    for earned, use in zip(earnings, uses, strict=True):
+        usual = earned.sum(axis=-1, keepdims=True) / (use.sum(axis=-1, keepdims=True) + 1e-300)
+        gains.append((earned - usual * use, use))
+    return gains

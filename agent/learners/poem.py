@@ -1,5 +1,7 @@
 """PoEM: policy-based expectation maximisation of finite-state controllers (Liu et al., 2016)."""
 
+import math
+import statistics
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -18,16 +20,19 @@ from nearsight.logs import Log, read_logs
 from nearsight.sections import Chance, InputFile, Section
 from nearsight.settings import Experiment
 
-IMITATION_STEPS = 30
-LEAN = 3.0
-CANDIDATE = "candidate/"
+IMITATION_STEPS = 5
+IMITATED_EPISODES = 8192
+FEWEST_BATCHES = 32
+"""Enough to tell how much the evidence scatters."""
+MEMORY_ODDS = 10
+UNEVENNESS = 0.5
 
 
 class PoEM(Learner):
     class Settings(Section):
         update: Literal["centred", "plain"] = "centred"
         updates: Annotated[int, Field(ge=1, le=100)] = 3
-        exploration: Chance = 0.05
+        exploration: Chance = 0.1
         layers: Annotated[int, Field(ge=1, le=1000)] = 3
         nodes: Annotated[int, Field(ge=1, le=1000)] | None = None
         deterministic: bool = True
@@ -42,20 +47,17 @@ class PoEM(Learner):
         "view.distance": 0,
         "view.reward": "global",
         "mail.distance": "all",
-        "training.steps": 3_000_000,
+        "training.steps": 1_000_000,
         "training.copies": 1000,
-        "training.restarts": 12,
+        "training.restarts": 24,
         "training.whole_episodes": True,
-        "evaluation.episodes": 16_384,
+        "evaluation.episodes": 8192,
     }
 
     def __init__(self, brief: Brief, settings: Settings) -> None:
         super().__init__(brief, settings)
         self.controller: Controller | None = None
-        self._candidate: Controller | None = None
-        """The next controller, until the log has shown that enough episodes still vouch for it."""
         self._log: Log | None = None
-        self._studied = 0
 
     async def play(self, episode: Episode) -> None:
         if not episode.learning:
@@ -77,81 +79,94 @@ class PoEM(Learner):
         if log:
             histories = Histories.of(log, self.brief)
             for _ in range(self.settings.updates):
-                forward = Forward(self.controller, histories)
-                self.controller = self._improved(forward, await self._weigh(episode, forward), log)
+                update = self._update(self.controller, em.Centred)
+                await self._weigh(episode, update, histories, log.rewards)
+                self.controller = update.result()
 
     async def _study(self, episode: Episode, log: Log) -> None:
-        """One update on the log's next episodes. All agents go through their logs in step."""
-        first, self._studied = self._studied, self._studied + episode.view.copies
-        log = log.select(np.arange(first, self._studied) % len(log))
-        histories = Histories.of(log, self.brief)
-        self.controller = self.controller or self._imitation(histories, episode.rng)
-        forward = Forward(self._candidate or self.controller, histories)
-        weights = await self._weigh(episode, forward)
-        # A batch that is larger than the log repeats episodes, which adds no evidence.
-        distinct = min(len(self._log or log) / len(log), 1)
-        if weights.effective_episodes() * distinct < self.settings.fewest_episodes:
+        """One update on the whole log, unless its weights have collapsed onto a few episodes."""
+        self.controller = self.controller or self._imitation(log, episode.rng)
+        update, effective = self._update(self.controller, em.CentredOnLogs), []
+        count = max(FEWEST_BATCHES, math.ceil(len(log) / episode.view.copies))
+        for episodes in np.array_split(np.arange(len(log)), count):
+            batch = log.select(episodes)
+            weights = await self._weigh(
+                episode, update, Histories.of(batch, self.brief), batch.rewards
+            )
+            effective.append(weights.effective_episodes())
+        if count * statistics.harmonic_mean(effective) < self.settings.fewest_episodes:
             self.out_of_memory = True
         else:
-            self.controller = forward.controller
-            self._candidate = self._improved(forward, weights, log)
+            self.controller = update.result()
 
-    async def _weigh(self, episode: Episode, forward: Forward) -> em.Weights:
-        """The one exchange. Adding in order of id gives every agent the very same weights."""
-        own = forward.log_ratios()
-        ratios = {letter.sender: letter.data.T for letter in await episode.talk(own.T)}
-        ratios[self.brief.id] = own
-        return em.Weights((ratios[agent] for agent in sorted(ratios)), self.brief.discount)
-
-    def _improved(self, forward: Forward, weights: em.Weights, log: Log) -> Controller:
+    def _update(self, controller: Controller, centred: type[em.Update]) -> em.Update:
         if self.settings.update == "centred":
-            return em.centred(forward, weights, log.rewards)
+            return centred(controller)
         # Ticks after an episode's end earn zero, so R_min must not be above that.
-        return em.plain(forward, weights, log.rewards, min(self.brief.reward_range[0], 0))
+        return em.Plain(controller, min(self.brief.reward_range[0], 0))
 
-    def _imitation(self, histories: Histories, rng: np.random.Generator) -> Controller:
+    async def _weigh(
+        self, episode: Episode, update: em.Update, histories: Histories, rewards: em.Rewards
+    ) -> em.Weights:
+        """The one exchange. Adding in order of id gives every agent the very same weights."""
+        forward = Forward(update.controller, histories)
+        own = forward.log_ratios()
+        letters = await episode.talk(np.pad(own.T, [(0, 0), (0, episode.view.copies - len(own))]))
+        ratios = {each.sender: each.data.T[: len(own)] for each in letters} | {self.brief.id: own}
+        weights = em.Weights((ratios[agent] for agent in sorted(ratios)), self.brief.discount)
+        update.add(forward, weights, rewards)
+        return weights
+
+    def _imitation(self, log: Log, rng: np.random.Generator) -> Controller:
         """Start near the policy that made the log, where its episodes have most to say."""
-        controller = self._random(rng, sharpness=0)
+        sample = log.select(rng.permutation(len(log))[:IMITATED_EPISODES])
+        controller, histories = self._mimic(), Histories.of(sample, self.brief)
         for _ in range(IMITATION_STEPS):
             controller = em.imitated(Forward(controller, histories))
         return controller
+
+    def _mimic(self) -> Controller:
+        """One node for each action, and all moves alike."""
+        actions = len(self.brief.actions)
+        move = np.full(move_shape(self.brief, actions), 1 / actions)
+        return Controller(move[0, 0, 0], np.eye(actions), move, self.brief.actions).noisy(1e-3)
 
     @property
     def _width(self) -> int:
         return self.settings.nodes or max(len(self.brief.actions), 4)
 
-    def _random(self, rng: np.random.Generator, sharpness: float = 2.0) -> Controller:
-        """Layers of nodes in a cycle. Moves start uneven, or no node would remember anything."""
-        layer, place = np.divmod(np.arange(self.settings.layers * self._width), self._width)
+    def _random(self, rng: np.random.Generator) -> Controller:
+        """A first node, and then layers of nodes in a cycle, one layer for each decision.
+
+        Moves lean towards a shift register of the latest observations. With even moves no node
+        would remember anything, and so no update could find that memory pays.
+        """
+        layers, width = self.settings.layers, self._width
+        layer, place = np.divmod(np.arange(-1, layers * width).clip(min=0), width)
         actions, observations, nodes, _ = shape = move_shape(self.brief, len(layer))
-        odds = np.exp(sharpness * rng.normal(size=(observations, nodes, nodes)))
-        onward = (layer[:, None] + 1) % self.settings.layers == layer
-        choice = 1 + LEAN * (place[:, None] % actions == np.arange(actions))
-        tables = 1.0 * (layer == 0), choice, np.broadcast_to(odds * onward, shape).copy()
+        shifted = place * min(observations, math.isqrt(width)) + np.arange(observations)[:, None]
+        odds = np.exp(UNEVENNESS * rng.normal(size=shape[1:]))
+        odds *= 1 + MEMORY_ODDS * width * (shifted[..., None] % width == place)
+        odds *= ((layer[:, None] + 1) % layers == layer) & (np.arange(nodes) > 0)
+        tables = np.eye(nodes)[0], np.ones((nodes, actions)), np.broadcast_to(odds, shape).copy()
         start, choice, move = map(normalised, tables)
         return Controller(start, choice, move, tuple(f"n{node}" for node in range(nodes)))
 
     def save(self) -> Arrays:
-        saved = self.controller.arrays() if self.controller else {}
-        saved |= self._candidate.arrays(CANDIDATE) if self._candidate else {}
-        return saved | (
-            self._log.arrays() | {"studied": np.array(self._studied)} if self._log else {}
-        )
+        kept = [each.arrays() for each in (self.controller, self._log) if each]
+        return {name: array for arrays in kept for name, array in arrays.items()}
 
     def restore(self, saved: Arrays) -> None:
-        self.controller = Controller.from_arrays(saved)
-        self._candidate = Controller.from_arrays(saved, CANDIDATE)
-        self._log, self._studied = Log.from_arrays(saved), int(saved.get("studied", 0))
+        self.controller, self._log = Controller.from_arrays(saved), Log.from_arrays(saved)
 
     @classmethod
     def defaults_given(cls, own: Mapping[str, Any]) -> dict[str, Any]:
         from_file = {"training.restarts": 1} if "file" in own else {}
         from_logs = {
-            "learner.layers": 1,
             "training.steps": 0,
-            "training.copies": 8000,
+            "training.copies": 4000,
             "training.restarts": 1,
-            "training.offline_rounds": 100,
+            "training.offline_rounds": 3,
         }
         return cls.defaults | from_file | (from_logs if "logs" in own else {})
 
@@ -174,7 +189,7 @@ class PoEM(Learner):
     def check(self, experiment: Experiment, in_sight: int | None) -> None:
         mail, view = experiment.mail, experiment.view
         if not self.settings.file:
-            move_shape(self.brief, self.settings.layers * self._width)
+            move_shape(self.brief, self.settings.layers * self._width + 1)
         if view.reward != "global" or view.distance == "auto":
             raise BadInput('poem needs view.reward = "global", and a number for view.distance.')
         if mail.distance != "all" or mail.loss or mail.budget is not None or mail.partitions:
