@@ -22,7 +22,14 @@ except ModuleNotFoundError:
     raise BadInput("parallel_env needs PettingZoo: pip install 'nearsight[pettingzoo]'") from None
 
 ByAgent = dict[str, Any]
-NO_LEARNING = {"learner": {"name": "random"}, "search": {}, "evaluation.copies": 1}
+NO_LEARNING = {
+    "learner": {"name": "random"},
+    "search": {},
+    "training.offline_rounds": 0,
+    "training.record": False,
+    "evaluation.copies": 1,
+}
+"""Only the world and the view matter here, so nothing else in a run's settings may be refused."""
 
 
 class WorldEnv(ParallelEnv):  # type: ignore[misc]

@@ -23,7 +23,7 @@ def test_built_in_worlds_pass(world):
     nearsight.check_world(world)
 
 
-@pytest.mark.parametrize("learner", ["pja", "pairwise", "dvf", "max-plus", "actor-critic"])
+@pytest.mark.parametrize("learner", ["pja", "pairwise", "dvf", "max-plus", "actor-critic", "poem"])
 def test_built_in_learners_pass(learner):
     nearsight.check_learner(learner)
 

@@ -101,7 +101,7 @@ def test_multidiscrete_actions_and_their_masks():
 def test_a_graph_file_is_matched_by_name_and_positions_give_offsets():
     Path("links.csv").write_text("source,target\nlate,early\ntired,tired\n")
     graph = plan_for(world=corridor(topology=None, graph="links.csv")).layout.graph
-    assert set(graph.edges) == {(0, 2), (2, 0)}
+    assert set(graph.edges) == {(0, 2)}
     world = corridor(topology=None, position=f"{CORRIDOR}:position", grid=[4])
     env = nearsight.parallel_env(settings={"world": world, "view.distance": 2})
     env.reset(seed=0)
@@ -140,7 +140,7 @@ def test_what_cannot_run_is_refused_with_the_reason(changes, cause):
         first_state(**changes)
 
 
-@pytest.mark.parametrize(("example", "steps"), [("pursuit", 4000), ("spread", 12000)])
+@pytest.mark.parametrize(("example", "steps"), [("pursuit", 3000), ("spread", 8000)])
 def test_examples_beat_random_play_through_real_processes(example, steps):
     file, episodes = EXAMPLES / f"{example}.toml", "evaluation.episodes=64"
     learned = cli_json("run", file, *sets(f"{episodes} training.steps={steps}"))

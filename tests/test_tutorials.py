@@ -27,7 +27,7 @@ def test_the_examples_pass_their_own_checks(script):
 
 
 def test_villages_need_to_see_one_hop():
-    small = {"training.steps": 200_000, "training.copies": 256, "evaluation.episodes": 1024}
+    small = {"training.steps": 200_000, "training.copies": 512, "evaluation.episodes": 1024}
     summary = run_example("own_world.toml", small)
     blind, one_hop, *_ = summary["distances"]
     assert summary["distance"] == 1

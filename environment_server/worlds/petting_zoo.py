@@ -171,7 +171,9 @@ class PettingZoo(World):
                 f"The nodes in {file.name} must be the environment's agents, such as "
                 f"{names[0]!r}, but {name!r} is only {'an agent' if name in names else 'a node'}."
             )
-        graph: nx.Graph[int] = nx.relabel_nodes(named, {name: i for i, name in enumerate(names)})
+        indices = {name: index for index, name in enumerate(names)}
+        graph: nx.Graph[int] = nx.empty_graph(len(names))
+        graph.add_edges_from((indices[one], indices[other]) for one, other in named.edges)
         return graph
 
 
