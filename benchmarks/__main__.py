@@ -1,4 +1,4 @@
-"""python -m benchmarks [NAME [PART]...] runs the module of that name. With none: cells and rivals."""
+"""python -m benchmarks [NAME [PART]...] runs that module, or else cells and rivals."""
 
 import importlib
 import sys

@@ -99,7 +99,8 @@ def _timings(trace: Path) -> tuple[float, float]:
                 SELECT round, min(time) AS opened, max(time) AS closed FROM messages
                 WHERE phase = 'training' GROUP BY round
             ), gaps AS (
-                SELECT opened, opened - lag(closed) OVER turn AS gap, round - lag(round) OVER turn AS skip
+                SELECT opened, opened - lag(closed) OVER turn AS gap,
+                    round - lag(round) OVER turn AS skip
                 FROM rounds WINDOW turn AS (ORDER BY round)
             )
             SELECT min(opened), coalesce(sum(gap) FILTER (skip > 1), 0) FROM gaps"""

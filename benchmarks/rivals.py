@@ -1,4 +1,4 @@
-"""Nearsight beside its peers on the 8-ring at distance 1: the rate, and the time to a good answer."""
+"""Nearsight beside its peers on the 8-ring at distance 1: rate, and time to a good answer."""
 
 import importlib
 import json
@@ -10,7 +10,7 @@ from functools import partial
 
 from benchmarks.measure import measure, table
 
-OPTIMUM = 1.2833
+OPTIMUM = 1.2835
 """Of the ring of 7, which is the largest that can be solved. Those of 5 and 6 are within 0.01%."""
 RATE_STEPS = 200_000_000
 

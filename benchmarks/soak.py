@@ -55,7 +55,7 @@ def teams() -> None:
         sizes = "training.steps=3200 training.copies=64 evaluation.episodes=2 world.discount=0.5"
         found = measure(f"world.agents={agents} {sizes}")
         print(
-            f"{agents} agents: started in {found.start_up:.1f} s, finished in {found.seconds:.1f} s, "
+            f"{agents} agents: started in {found.start_up:.1f} s, done in {found.seconds:.1f} s, "
             f"{found.peak_mb / agents:.1f} MB each with the server's share.",
             flush=True,
         )

@@ -20,8 +20,8 @@ from nearsight.world import LocalModel, World
 Values = NDArray[np.float64]
 
 MOST_STATES = 5_000_000
-MOST_WORK = 2e9
-"""Numbers read in one sweep. A ring of 7 machines needs a tenth of this."""
+MOST_WORK = 5e9
+"""Numbers read in one sweep. A ring of 7 machines needs 2e9."""
 CALL_OVERHEAD = 20_000
 PRECISION = 1e-8
 

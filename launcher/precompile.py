@@ -5,11 +5,12 @@ import pkgutil
 
 import agent
 import environment_server
+from nearsight.errors import BadInput
 
 if __name__ == "__main__":
     for package in (agent, environment_server):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             try:
                 importlib.import_module(module.name)
-            except ModuleNotFoundError as missing:
-                print(f"Left out {module.name}: it needs the extra {missing.name}.")
+            except BadInput as needs_an_extra:
+                print(f"Left out {module.name}. {needs_an_extra}")
