@@ -13,12 +13,14 @@ from launcher.experiment_file import Request, parse_overrides
 from launcher.in_process import InProcess
 from launcher.planning import make_plan
 from nearsight.run_folder import Run
+from nearsight.trace_tables import connect
 
 CELLS = 100
+MESSAGES = 10_000_000
 TINY = ["training.steps=1000", "training.copies=100", "evaluation.episodes=16"]
 CHATTY = [
     *("world.agents=64", "learner.name=random", "evaluation.episodes=2"),
-    *("training.steps=80000", "training.copies=1"),
+    *("training.steps=600", "training.copies=1"),
 ]
 
 
@@ -49,9 +51,25 @@ def sweep_overhead(folder: Path) -> None:
     )
 
 
+def lengthen(trace: Path) -> int:
+    """Repeat a real trace end to end, which is far quicker than running for as long."""
+    with connect(trace) as database:
+        totals = "SELECT sum(count), max(tick) + 1, max(round) + 1 FROM messages"
+        [(count, ticks, rounds)] = database.sql(totals).fetchall()
+        repeats = MESSAGES // count + 1
+        for table in ("messages", "contents"):
+            shifted = f"tick + {ticks} * {{0}} AS tick, round + {rounds} * {{0}} AS round"
+            parts = (f"SELECT * REPLACE ({shifted.format(n)}) FROM {table}" for n in range(repeats))
+            longer = database.sql(" UNION ALL ".join(parts))
+            longer.write_parquet(str(trace / "longer"), compression="zstd")
+            (trace / "longer").replace(trace / f"{table}.parquet")
+    return int(count * repeats)
+
+
 def long_report(folder: Path) -> None:
     run, plan = Run(folder / "chatty"), make_plan(Request.read(None, parse_overrides(CHATTY)))
-    messages = runs.start(plan, run.folder, InProcess(), lambda server: None)["trace"]["messages"]
+    runs.start(plan, run.folder, InProcess(), lambda server: None)
+    messages = lengthen(run.trace_folder)
     cost = command("report", run.folder)
     print(
         f"A report on {messages:,} messages: {cost.seconds:.1f} s ({cost.cpu_seconds:.1f} s of "
