@@ -99,7 +99,7 @@ class Centred(Update):
 
     def result(self) -> Controller:
         pairs = zip(self.controller.tables, self._exponents, strict=True)
-        moved = [(old > 0) * np.maximum(old * np.exp(by), FLOOR) for old, by in pairs]
+        moved = [np.where(old, np.maximum(old * np.exp(by), FLOOR), 0) for old, by in pairs]
         return self.controller.with_tables(moved)
 
 
@@ -124,16 +124,29 @@ class CentredOnLogs(Update):
         self._one_episode += np.var(rewards @ weights.discounts) / weights.effective_episodes() ** 2
 
     def result(self) -> Controller:
-        tables, batches = [], self._batches
+        tables = []
         for old, total, square in zip(
             self.controller.tables, self._sums, self._squares, strict=True
         ):
-            scatter = np.maximum(square - total**2 / batches, 0) * batches / max(batches - 1, 1)
-            errors = total / np.sqrt(scatter + UNSEEN * self._one_episode / batches + 1e-18)
+            open_to_change = old < SETTLED
+            gain, scatter = (
+                total * open_to_change,
+                (square - total**2 / self._batches) * open_to_change,
+            )
+            errors = self._in_errors(gain, scatter)
+            if old is self.controller.move:
+                # An observation often calls for the same move in every node, so pool those too.
+                pooled = (each.sum(axis=(0, 2), keepdims=True) for each in (gain, scatter))
+                errors = np.maximum(errors, self._in_errors(*pooled) * (old > 0))
             best = np.eye(old.shape[-1])[errors.argmax(axis=-1)]
-            changes = (best * (errors > SURE) * (old < SETTLED)).any(axis=-1, keepdims=True)
+            changes = (best * open_to_change * errors > SURE).any(axis=-1, keepdims=True)
             tables.append(old + changes * COMMITMENT * (best - old))
         return self.controller.with_tables(tables)
+
+    def _in_errors(self, gain: Chances, scatter: Chances) -> Chances:
+        """A gain, in units of its standard error."""
+        seen = scatter.clip(min=0) * self._batches / max(self._batches - 1, 1)
+        return gain / np.sqrt(seen + UNSEEN * self._one_episode / self._batches + 1e-18)
 
 
 def imitated(forward: Forward) -> Controller:

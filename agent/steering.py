@@ -81,7 +81,7 @@ def _decide(
             total += odds[m]
         left, action = luck[copy] * total, np.uint64(0)
         for m in range(options):
-            action = m if left >= 0 and odds[m] else action
+            action = np.uint64(m) if left >= 0 and odds[m] else action
             left -= odds[m]
         for j in range(nodes):
             alpha[copy, j] = reached[j] * (choice[j, action] + 1e-100) / odds[action]

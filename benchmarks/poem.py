@@ -3,6 +3,7 @@
 python -m benchmarks poem [speed | dpomdp FOLDER [NAME]... | rescue [EPISODES]]
 """
 
+import itertools
 import tempfile
 import time
 from pathlib import Path
@@ -19,6 +20,7 @@ from launcher.saved_agents import SavedAgents
 from launcher.summary import interval
 from nearsight.controller import Controller, normalised
 from nearsight.logs import pack_logs
+from nearsight.process import keep_freed_memory
 
 HAND_WRITTEN = str(Path(__file__).parents[1] / "examples" / "controllers" / "rescue.toml")
 PROBLEMS = ("dectiger", "broadcastChannel", "recycling", "boxPushingUAI07", "Mars")
@@ -90,10 +92,10 @@ def cpu_seconds(step, *arguments):
     return min(times)
 
 
-def speed():
+def speed(episodes=1000):
+    keep_freed_memory()  # As in an agent's process. It helps both sides.
     print("nodes  episodes  ticks  ns a decision  times numpy's speed")
-    for nodes, episodes, ticks in [(4, 1000, 30), (4, 1000, 100), (4, 1000, 1000), (4, 100, 1000),
-                                   (13, 1000, 30), (13, 1000, 100), (13, 1000, 1000)]:  # fmt: skip
+    for nodes, ticks in itertools.product((4, 8, 13), (30, 100, 1000)):
         case = made_up(nodes, episodes, ticks)
         ours, theirs = (cpu_seconds(step, *case) for step in (compiled_step, numpy_step))
         each = ours / episodes / ticks * 1e9
@@ -128,7 +130,7 @@ def gain_from_logs(folder, seed, episodes):
     return before, after
 
 
-def rescue(episodes=160_000):
+def rescue(episodes=320_000):
     gains = []
     for seed in range(5):
         with tempfile.TemporaryDirectory() as folder:

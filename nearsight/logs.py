@@ -96,7 +96,8 @@ def read_logs(path: Path, briefs: Sequence[Brief]) -> list[Log]:
         for fault in _faults(log, brief, logs[0] if logs else log):
             raise BadInput(f"{path}: in the log of agent {brief.name}, {fault}.")
         dtypes = state_dtype(brief.variables), np.uint8, np.float32, np.float32
-        logs.append(Log(*map(np.ascontiguousarray, vars(log).values(), dtypes)))
+        pairs = zip(vars(log).values(), dtypes, strict=True)
+        logs.append(Log(*(array.astype(dtype, order="C", copy=False) for array, dtype in pairs)))
     return logs
 
 

@@ -26,6 +26,7 @@ FEWEST_BATCHES = 32
 """Enough to tell how much the evidence scatters."""
 MEMORY_ODDS = 10
 UNEVENNESS = 0.5
+OPENING_SPREAD = 1.0
 
 
 class PoEM(Learner):
@@ -148,7 +149,9 @@ class PoEM(Learner):
         odds = np.exp(UNEVENNESS * rng.normal(size=shape[1:]))
         odds *= 1 + MEMORY_ODDS * width * (shifted[..., None] % width == place)
         odds *= ((layer[:, None] + 1) % layers == layer) & (np.arange(nodes) > 0)
-        tables = np.eye(nodes)[0], np.ones((nodes, actions)), np.broadcast_to(odds, shape).copy()
+        # Teams that differ only in their first move tie at first, so restarts must differ in it.
+        choice = np.exp(np.outer(np.eye(nodes)[0], OPENING_SPREAD * rng.normal(size=actions)))
+        tables = np.eye(nodes)[0], choice, np.broadcast_to(odds, shape).copy()
         start, choice, move = map(normalised, tables)
         return Controller(start, choice, move, tuple(f"n{node}" for node in range(nodes)))
 
@@ -166,7 +169,7 @@ class PoEM(Learner):
             "training.steps": 0,
             "training.copies": 4000,
             "training.restarts": 1,
-            "training.offline_rounds": 3,
+            "training.offline_rounds": 1,
         }
         return cls.defaults | from_file | (from_logs if "logs" in own else {})
 

@@ -87,9 +87,9 @@ class Dpomdp(World):
         chain, ticks = self._chain(controllers).T.tocsr(), self._ticks(EXACT_TAIL)
         if ticks * max(chain.nnz, 2**12) > MOST_EXACT_WORK:
             raise _too_large()
-        choices = reduce(np.kron, [each.choice for each in controllers])
+        choices = _jointly([each.choice for each in controllers])
         rewards = (choices @ self.problem.rewards).T.ravel()
-        chances = reduce(np.kron, [self.problem.start, *(each.start for each in controllers)])
+        chances = _jointly([self.problem.start, *(each.start for each in controllers)])
         value = 0.0
         for tick in range(ticks):
             value += self.layout.discount**tick * float(chances @ rewards)
@@ -123,6 +123,10 @@ class Dpomdp(World):
         if discount in (0, 1):
             return horizon or 1
         return min(math.ceil(math.log(tail) / math.log(discount)), horizon or 2**62)
+
+
+def _jointly(tables: Sequence[Table]) -> Table:
+    return reduce(lambda a, b: np.asarray(np.kron(a, b), np.float64), tables)
 
 
 def _too_large() -> BadInput:

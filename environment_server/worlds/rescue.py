@@ -68,7 +68,7 @@ class Rescue(MacroActionWorld):
 
     def reset(self, copies: int, rng: np.random.Generator) -> State:
         robots, victims = np.zeros((copies, ROBOTS), ROBOT), np.zeros((copies, VICTIMS), VICTIM)
-        robots["x"], robots["y"], robots["place"] = *PLACES[MUSTER], MUSTER
+        (robots["x"], robots["y"]), robots["place"] = PLACES[MUSTER], MUSTER
         victims["site"], victims["carrier"] = rng.integers(SITES, size=victims.shape), WAITING
         victims["dies_at"] = rng.integers(SHORTEST_LIFE, HORIZON + 1, size=victims.shape)
         variables, deciding = _observe(robots, victims, 0)
