@@ -21,7 +21,7 @@ services:
       context: "."
       args: [BASE_IMAGE, PIP_FIND_LINKS, PIP_NO_INDEX]
     # Root only until it has dealt out the keys. Then it becomes the owner of this folder.
-    user: root
+    user: "0:0"
     cap_add: [CHOWN, DAC_OVERRIDE, SETGID, SETUID]
     working_dir: /project
     command: ["serve-in-compose"]

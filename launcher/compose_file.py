@@ -41,7 +41,7 @@ services:
     <<: *confined
 {build}
     # Root only until it has dealt out the keys. Then it becomes the owner of this folder.
-    user: root
+    user: "0:0"
     cap_add: [CHOWN, DAC_OVERRIDE, SETGID, SETUID]
     working_dir: /project
     command: {server_command}
