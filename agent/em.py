@@ -136,7 +136,7 @@ class CentredOnLogs(Update):
             errors = self._in_errors(gain, scatter)
             if old is self.controller.move:
                 # An observation often calls for the same move in every node, so pool those too.
-                pooled = (each.sum(axis=(0, 2), keepdims=True) for each in (gain, scatter))
+                pooled = (each.sum(axis=2, keepdims=True) for each in (gain, scatter))
                 errors = np.maximum(errors, self._in_errors(*pooled) * (old > 0))
             best = np.eye(old.shape[-1])[errors.argmax(axis=-1)]
             changes = (best * open_to_change * errors > SURE).any(axis=-1, keepdims=True)

@@ -126,6 +126,7 @@ def gain_from_logs(folder, seed, episodes):
     before = run(folder / "record", common | recording | {"learner.name": "controller"})
     saved, logs = SavedAgents(folder / "record"), folder / "logs.npz"
     logs.write_bytes(pack_logs(saved.logs(), saved.plan.briefs()))
+    common |= {"learner.take_turns": False}  # The changes are few and small.
     after = run(folder / "learn", common | {"learner.name": "poem", "learner.logs": str(logs)})
     return before, after
 

@@ -29,7 +29,8 @@ def record(settings, episodes=4000):
 
 
 def noisy():
-    return f"learner.name=controller learner.noise=0.2 learner.file={with_east_always_reaching_right()}"
+    file = with_east_always_reaching_right()
+    return f"learner.name=controller learner.noise=0.2 learner.file={file}"
 
 
 def exact_value(folder):
@@ -90,7 +91,10 @@ def test_recording_and_studying_survive_crashes(tmp_path, monkeypatch):
     monkeypatch.setattr(steps, "CHECKPOINT_SHARE", 0.5)
     record(noisy(), 200)
     again = f"{SHORT} {noisy()} training.record=true training.steps=800 training.copies=10"
-    study = f"{LEARN} learner.update=plain learner.fewest_episodes=1 training.copies=8"
+    study = (
+        f"{LEARN} learner.update=plain learner.fewest_episodes=64 learner.file=flawed.toml "
+        "learner.smoothing=0.2 training.offline_rounds=3 training.copies=8"
+    )
     for name, settings in [("Training", again), ("Studying", study)]:
         calm, crashed = train(tmp_path / name, settings), set()
         for seed in range(8):

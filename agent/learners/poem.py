@@ -40,7 +40,8 @@ class PoEM(Learner):
         file: InputFile | None = None
         smoothing: Annotated[float, Field(gt=0, le=1)] = 0.1
         logs: InputFile | None = None
-        fewest_episodes: Annotated[float, Field(ge=1)] = 100.0
+        take_turns: bool = True
+        fewest_episodes: Annotated[float, Field(ge=2 * FEWEST_BATCHES)] = 100.0
 
     settings: Settings
     learns_offline = True
@@ -85,9 +86,24 @@ class PoEM(Learner):
                 self.controller = update.result()
 
     async def _study(self, episode: Episode, log: Log) -> None:
-        """One update on the whole log, unless its weights have collapsed onto a few episodes."""
+        """Update each agent once on the whole log, unless the weights collapse first."""
         self.controller = self.controller or self._imitation(log, episode.rng)
-        update, effective = self._update(self.controller, em.CentredOnLogs), []
+        # A centred step counts on the others staying as they were. Plain steps cannot clash.
+        in_turn = self.settings.take_turns and self.settings.update == "centred"
+        turns = (
+            1 + len(await episode.talk(np.zeros(episode.view.copies, np.uint8))) if in_turn else 1
+        )
+        for turn in range(turns):
+            update = self._update(self.controller, em.CentredOnLogs)
+            if await self._read_through(episode, update, log) < self.settings.fewest_episodes:
+                self.out_of_memory = True
+                return
+            if turn == self.brief.id % turns:
+                self.controller = update.result()
+
+    async def _read_through(self, episode: Episode, update: em.Update, log: Log) -> float:
+        """Add the log in batches, in step with the others. Return its effective episodes."""
+        effective = []
         count = max(FEWEST_BATCHES, math.ceil(len(log) / episode.view.copies))
         for episodes in np.array_split(np.arange(len(log)), count):
             batch = log.select(episodes)
@@ -95,10 +111,7 @@ class PoEM(Learner):
                 episode, update, Histories.of(batch, self.brief), batch.rewards
             )
             effective.append(weights.effective_episodes())
-        if count * statistics.harmonic_mean(effective) < self.settings.fewest_episodes:
-            self.out_of_memory = True
-        else:
-            self.controller = update.result()
+        return count * statistics.harmonic_mean(effective)
 
     def _update(self, controller: Controller, centred: type[em.Update]) -> em.Update:
         if self.settings.update == "centred":
