@@ -146,7 +146,8 @@ class CentredOnLogs(Update):
     def _in_errors(self, gain: Chances, scatter: Chances) -> Chances:
         """A gain, in units of its standard error."""
         seen = scatter.clip(min=0) * self._batches / max(self._batches - 1, 1)
-        return gain / np.sqrt(seen + UNSEEN * self._one_episode / self._batches + 1e-18)
+        unseen = UNSEEN * self._one_episode / self._batches
+        return np.asarray(gain / np.sqrt(seen + unseen + 1e-18))
 
 
 def imitated(forward: Forward) -> Controller:
