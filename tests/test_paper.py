@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import train
+from support import plan_for, train
 
+from environment_server.solver import MOST_WORK, Solver
 from launcher.paper.claims import Claim, claims
 from launcher.paper.evidence import Evidence, stopped_by
 from launcher.paper.studies import FULL, QUICK, ROADS, Road, studies
@@ -122,6 +123,10 @@ def test_no_claim_holds_on_figures_that_contradict_the_papers():
         run["distances"][1]["value"] = 0.501
     verdicts = {claim.words: claim.verdict for claim in claims(evidence) if claim.rule != "ours"}
     assert set(verdicts.values()) == {"does not hold"}
+
+
+def test_the_largest_ring_is_within_the_solvers_limits():
+    assert Solver(plan_for(f"world.agents={FULL.teams[-1]}").world).work <= MOST_WORK
 
 
 def test_every_cell_of_the_full_studies_can_be_planned():
