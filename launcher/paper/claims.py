@@ -139,7 +139,7 @@ def _others(evidence: Evidence) -> Iterator[Claim]:
     )
     widest, near = (evidence.percent_at(largest, "global", each) for each in (largest // 2, 1))
     yield Claim(
-        "Seeing farther never does worse",
+        "Widening the view, from what was learned, never does worse",
         f"% of the optimum at distance {largest // 2} less at 1, {largest} agents, global reward",
         widest - near,
         *("≥", 0),

@@ -37,8 +37,8 @@ def _claims(claims: Sequence[Claim]) -> Part:
         f"Each figure is a mean over {len(claims[0].samples)} seeds, with its 95% bootstrap "
         "interval unless all seeds agree. A verdict needs the whole interval on one side of the "
         "bound. The paper states its claims in words, so the bounds are our reading of them. Its "
-        "stopping rule widens the view until no state's value moves by ε. Ours keeps the shortest "
-        "distance that earns within 1% of the best."
+        "stopping rule widens the view until no state's value moves by ε, so verdicts under it "
+        "depend on ε. Ours keeps the shortest distance that earns within 1% of the best."
     )
     rows = [
         (
@@ -134,7 +134,8 @@ def _vehicles(evidence: Evidence) -> Part:
     text = (
         "The highway world with global reward. The paper does not give its driving rules, so these "
         "are our own, and other rules could need other distances. For its last road it prints a "
-        "largest distance of 13, where half the loop is 14."
+        "largest distance of 13, where half the loop is 14. The largest distance grows with the "
+        "road, so the share that is needed falls even if the distance found stays the same."
     )
     return Part("Table 1: vehicles", text, table=TextTable([*header, *ours], rows))
 

@@ -29,35 +29,45 @@ def by_series(rows: Sequence[Row], width: int = WIDTH) -> Any:
 
 
 def categories(title: str, order: Sequence[int | str]) -> alt.X:
-    scale = alt.Scale(type="point", padding=0.3, domain=list(order))
+    scale = alt.Scale(type="point", padding=0.4, domain=list(order))
     return alt.X("x:O", title=title, scale=scale, axis=alt.Axis(labelAngle=0, labelOverlap=True))
 
 
-def amounts(title: str, scale: Any = "linear") -> alt.X:
+def amounts(title: str) -> alt.X:
     axis = alt.Axis(tickCount=6, labelExpr=SHORT_NUMBERS, labelOverlap=True)
-    return alt.X("x:Q", title=title, scale=alt.Scale(type=scale, zero=False, padding=24), axis=axis)
+    return alt.X("x:Q", title=title, scale=alt.Scale(zero=False, nice=False, padding=24), axis=axis)
 
 
 def estimates(
     name: str, rows: Sequence[Row], x: alt.X, y_title: str, optimum: float | None = None
 ) -> Figure:
     """Rows made by `mark`, as a line for each series with a bar for each interval."""
-    y_scale = alt.Scale(zero=False, padding=14)
+    y_scale = alt.Scale(zero=False, nice=False, padding=20)
     y = alt.Y("centre:Q", title=y_title, scale=y_scale, axis=alt.Axis(tickCount=6))
     base = alt.Chart(alt.NamedData("marks")).encode(x=x, color=by_series(rows))
     numbers = [alt.Tooltip(f"{field}:Q", format=".4~f") for field in ("centre", "low", "high")]
+    # Over categories, series stand side by side so that equal ones do not hide each other.
+    names = list(dict.fromkeys(row["series"] for row in rows))
+    gap = min(7, 30 / len(names)) if x["shorthand"] == "x:O" else 0
+    aside = alt.ExprRef(f"{gap} * (indexof(series, datum.series) - {(len(names) - 1) / 2})")
     layers = [
-        base.mark_line(strokeWidth=2).encode(y=y),
-        base.mark_rule(strokeWidth=1.5).encode(y=alt.Y("low:Q", title=y_title), y2="high:Q"),
-        base.mark_circle(size=60, opacity=1).encode(y=y, tooltip=["series:N", "x:N", *numbers]),
+        base.mark_line(strokeWidth=2, xOffset=aside).encode(y=y),
+        base.mark_rule(strokeWidth=1.5, xOffset=aside).encode(
+            y=alt.Y("low:Q", title=y_title), y2="high:Q"
+        ),
+        base.mark_circle(size=60, opacity=1, xOffset=aside).encode(
+            y=y, tooltip=["series:N", "x:N", *numbers]
+        ),
     ]
     if optimum is not None:
         level = alt.Chart(alt.NamedData("optimum")).encode(y=alt.Y("centre:Q", title=y_title))
         layers += [
             level.mark_rule(strokeDash=[5, 4], color=FAINT),
-            level.mark_text(text="exact optimum", x=6, dy=-7, align="left", color=FAINT),
+            level.mark_text(text="exact optimum", x="width", dy=-8, align="right", color=FAINT),
         ]
-    chart = alt.layer(*layers).properties(width=WIDTH, height=HEIGHT)
+    chart = alt.layer(*layers, width=WIDTH, height=HEIGHT).add_params(
+        alt.param(name="series", value=names)
+    )
     return Figure(name, chart, {"marks": rows, "optimum": [{"centre": optimum}]})
 
 
