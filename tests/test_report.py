@@ -76,7 +76,8 @@ def test_it_leads_with_the_answer(line, show):
     lead = show(folder).inner_text("#lead")
     assert lead == answer["answer"]
     assert lead.startswith(f"Distance {summary['distance']} suffices")
-    assert f"{summary['value']:.4g}, for {summary['bytes_per_step']:.1f} bytes a step" in lead
+    assert f"earns {summary['value']:.4g}, " in lead
+    assert f"for {summary['bytes_per_step']:.1f} bytes a step" in lead
 
 
 def test_the_network_follows_its_controls(line, show):
