@@ -72,7 +72,7 @@ class LiveEpisode:
         except StopIteration:
             if not self.over:
                 raise RuntimeError("play() returned before the episode was over") from None
-            return Done(self._learner.out_of_memory)
+            return Done(self._learner.exhausted)
         return reply
 
     def _refuse_pauses(self, before: View, now: View) -> None:

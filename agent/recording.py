@@ -33,7 +33,7 @@ class Recording(Learner):
         await self._learner.play(cast(Episode, watched) if episode.learning else episode)
         if watched.ticks:
             self._logs.append(Log.of_ticks(watched.ticks))
-        self.out_of_memory = self._learner.out_of_memory or self._size > self.brief.memory_limit
+        self.exhausted = self._learner.exhausted or self._size > self.brief.memory_limit
 
     @property
     def _size(self) -> int:

@@ -34,9 +34,9 @@ def default() -> None:
 def copies() -> None:
     for name, setting in (("default copies", ""), ("one copy", "training.copies=1")):
         shares = [
-            run(f"seed={s} training.steps=1e6 {setting}")["share_of_optimum"] for s in range(3)
+            run(f"seed={s} training.steps=1e6 {setting}")["share_of_optimum"] for s in range(2)
         ]
-        print(f"A million steps, {name}, 3 seeds: mean {statistics.mean(shares):.2%}")
+        print(f"A million steps, {name}, 2 seeds: mean {statistics.mean(shares):.2%}")
 
 
 def reach() -> None:

@@ -1,6 +1,7 @@
 """Checkpoints on disk: one zip file each, holding the journal and every agent's own bytes."""
 
 import contextlib
+import logging
 import os
 import zipfile
 import zlib
@@ -12,6 +13,8 @@ from pydantic import ValidationError
 from environment_server.journal import Journal, Saving
 from nearsight.errors import RunFailed
 from nearsight.run_folder import atomically
+
+log = logging.getLogger(__name__)
 
 JOURNAL = "journal.json"
 DAMAGE = (OSError, EOFError, KeyError, ValueError, ValidationError, zipfile.BadZipFile, zlib.error,
@@ -32,7 +35,7 @@ class Checkpoints:
         return self._folder / f"{number:06}.zip"
 
     def _numbers(self) -> list[int]:
-        return sorted(int(path.stem) for path in self._folder.glob("[0-9]*.zip"))
+        return sorted(int(path.stem) for path in self._folder.glob("[0-9]" * 6 + ".zip"))
 
     def next_number(self) -> int:
         return max(self._numbers(), default=0) + 1
@@ -55,21 +58,29 @@ class Checkpoints:
         self._last_good = number
 
     def reading(self, number: int) -> zipfile.ZipFile:
+        try:
+            self._verified(number)
+        except DAMAGE:
+            raise RunFailed(
+                f"{self._path(number)} is damaged or missing. To learn that part again, remove it "
+                "and every later checkpoint, and resume."
+            ) from None
         return zipfile.ZipFile(self._path(number))
 
     def newest(self) -> tuple[int, Journal]:
-        """The newest checkpoint that is whole, with all that it refers to, or 0 for the start."""
+        """The newest checkpoint that is whole, or 0 for the start of the run."""
         for number in reversed(self._numbers()):
-            with contextlib.suppress(*DAMAGE):
+            try:
                 journal = self._verified(number)
-                for labelled in _labelled(journal) - {number}:
-                    self._verified(labelled)
+            except DAMAGE:
+                log.warning("Passing over %s, which is damaged.", self._path(number))
+            else:
                 self._last_good = number
                 return number, journal
         return 0, Journal()
 
     def _verified(self, number: int) -> Journal:
-        with self.reading(number) as archive:
+        with zipfile.ZipFile(self._path(number)) as archive:
             if damaged := archive.testzip():
                 raise zipfile.BadZipFile(damaged)
             return Journal.model_validate_json(archive.read(JOURNAL))

@@ -43,7 +43,7 @@ class Played:
     """Each copy's discounted sum of the team's mean reward."""
     steps: int = 0
     events: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
-    out_of_memory: list[int] = field(default_factory=list)
+    exhausted: list[int] = field(default_factory=list)
     undelivered: list[Moment] = field(default_factory=list)
 
 
@@ -86,7 +86,7 @@ def _batch(
     world = WorldGuard(plan.world, copies, plan.seed("world", *place))
     # Sight and mail have random numbers of their own, so the world's are the same whatever they do.
     noise = np.random.default_rng(plan.seed("sight", *place))
-    post_office = PostOffice(plan, play.sight, copies, journal.steps, place)
+    post_office = PostOffice(plan, copies, journal.steps, place)
     door = Door(plan, play.sight, copies, with_rewards=play.learning)
     codec = DigitCodec("actions", [max(map(len, plan.layout.actions))], copies)
     phase = "training" if play.learning else "evaluation"
@@ -113,7 +113,7 @@ def _batch(
         replies = yield ticks, moment(tick, Truth(now, before, actions, rewards))
     played.undelivered.append(moment(tick, None, post_office.undelivered()))
     dones = all_of_kind(Done, replies)
-    played.out_of_memory += [agent for agent, done in enumerate(dones) if done.out_of_memory]
+    played.exhausted += [agent for agent, done in enumerate(dones) if done.exhausted]
 
 
 def _joint_action(

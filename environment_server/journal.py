@@ -17,11 +17,12 @@ class CurvePoint(BaseModel):
 class Training(BaseModel):
     kind: Literal["training"] = "training"
     distance: int = 0
+    extension: bool = False
     episodes: int = 0
     steps: int = 0
     seconds: float = 0
     bytes_carried: int = 0
-    out_of_memory: list[int] = Field(default_factory=list)
+    exhausted: list[int] = Field(default_factory=list)
     curve: list[CurvePoint] = Field(default_factory=list)
 
 

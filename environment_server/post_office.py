@@ -12,7 +12,6 @@ from environment_server.plan import Plan
 from environment_server.rounds import AgentFault
 from environment_server.trace_log import Fate
 from environment_server.views import Scene
-from nearsight.description import EVERYONE, Sight
 from nearsight.errors import BadInput
 from nearsight.kernels import Flags
 from nearsight.messages import PackedLetter, Post
@@ -31,12 +30,10 @@ class InTransit(NamedTuple):
 class PostOffice:
     """For one batch of one episode. Nothing outlives it, so checkpoints hold no mail."""
 
-    def __init__(
-        self, plan: Plan, sight: Sight, copies: int, step: int, place: tuple[object, ...]
-    ) -> None:
+    def __init__(self, plan: Plan, copies: int, step: int, place: tuple[object, ...]) -> None:
         self._plan, self._settings, self._place = plan, plan.experiment.mail, place
         self._everywhere = np.ones(copies, np.bool_)
-        self._reaches_all = self._settings.reach(sight) == EVERYONE
+        self._reaches_all = self._settings.distance == "all"
         self._step = step
         self._spent: defaultdict[int, np.typing.NDArray[np.int64]] = defaultdict(
             lambda: np.zeros(copies, np.int64)

@@ -40,7 +40,7 @@ async def experiment(steps: Steps, extensions: Sequence[int] = ()) -> Result:
     else:
         result = Result(await _learn(steps, draw="final"))
     for more in extensions:
-        training = await steps.train(result.chosen.distance, more, anneal=False)
+        training = await steps.train(result.chosen.distance, more, extension=True)
         result = replace(result, chosen=await _scored(steps, result.chosen, training))
     return result
 
@@ -59,13 +59,13 @@ async def best_of_restarts(steps: Steps) -> Result:
 async def search(steps: Steps) -> Result:
     """Algorithm 2, IPJA: widen the view, from what was learned, until that no longer pays."""
     settings = steps.plan.experiment
-    rule = _by_return if settings.search.stop == "return" else _by_value_change
+    rule = by_return if settings.search.stop == "return" else by_value_change
     tried: list[Trial] = []
     for distance in range(min(steps.plan.neighbourhood.widest(), settings.search.max_distance) + 1):
         training = await steps.train(distance, settings.training.steps)
         tried.append(Trial(training, await steps.evaluate(draw="search"), await steps.save()))
         chosen, settled = rule(tried, settings.search)
-        if settled or tried[-1].training.out_of_memory:
+        if settled or tried[-1].training.exhausted:
             break
     await steps.load(chosen.saved)
     return Result(await _scored(steps, chosen, chosen.training), tried)
@@ -83,7 +83,7 @@ async def _scored(steps: Steps, trial: Trial, training: Training) -> Trial:
     return Trial(training, await steps.evaluate(), await steps.save(), trial.study)
 
 
-def _by_return(tried: Sequence[Trial], search: SearchSettings) -> tuple[Trial, bool]:
+def by_return(tried: Sequence[Trial], search: SearchSettings) -> tuple[Trial, bool]:
     """Keep the shortest distance that is within the tolerance of the best."""
     best = max(trial.evaluation.value for trial in tried)
     good_enough = best - search.tolerance * abs(best)
@@ -91,7 +91,7 @@ def _by_return(tried: Sequence[Trial], search: SearchSettings) -> tuple[Trial, b
     return chosen, tried[-1].distance - chosen.distance >= search.patience
 
 
-def _by_value_change(tried: Sequence[Trial], search: SearchSettings) -> tuple[Trial, bool]:
+def by_value_change(tried: Sequence[Trial], search: SearchSettings) -> tuple[Trial, bool]:
     """The paper's rule: once widening moves no state's value by ε, the distance before sufficed."""
     change = tried[-1].saved.value_change
     if change is not None and change < search.epsilon:

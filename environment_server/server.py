@@ -22,6 +22,7 @@ Result = TypeVar("Result")
 
 MOST_CRASHES = 5
 """Of one agent, with no new checkpoint in between."""
+PAUSE_SECONDS = 2
 EPOCHS_PER_START = 2**24
 
 
@@ -63,7 +64,7 @@ class Server(Generic[Result]):
         self.first_step: int | None = None
         """The step that this server went on from."""
         self._send, self._clock = send, clock
-        self._last_progress = clock()
+        self._last_progress = self._last_check = clock()
         self._crashes_since = 0
         self._farewell: Bye | None = None
         self._program: Coroutine[None, None, Result] | None = None
@@ -86,14 +87,16 @@ class Server(Generic[Result]):
             if agent is not None and address == self.seats[agent].address and not self._farewell:
                 self.lose(agent, f"The server refused it: {error}.")
             return None
-        if address != self.seats[agent].address:
-            return None  # From before a restart. If the sender is alive, it will say hello again.
-        if isinstance(message, Failed):
+        seated = address == self.seats[agent].address
+        if seated and epoch == self._rounds.epoch and not isinstance(message, Failed):
+            if self._rounds.accept(agent, number, message, len(payload)):
+                self._advance()
+            return None
+        # Anything else is from before a recovery. If its sender is alive, it will say hello again.
+        kind = "failed" if isinstance(message, Failed) else "repeat"
+        self.job.recorder.stray(kind, agent, SERVER, len(payload))
+        if seated and isinstance(message, Failed):
             self.lose(agent, message.error)
-        elif epoch == self._rounds.epoch and self._rounds.accept(
-            agent, number, message, len(payload)
-        ):
-            self._advance()
         return None
 
     def lose(self, agent: int, error: str, life: str | None = None) -> None:
@@ -132,7 +135,10 @@ class Server(Generic[Result]):
 
     def check_deadline(self, patient_at_first: bool = False) -> None:
         """Give up on agents that are too late. People who start agents by hand get all day."""
-        timeout = self.job.plan.experiment.cluster.timeout
+        now, timeout = self._clock(), self.job.plan.experiment.cluster.timeout
+        if now - self._last_check > PAUSE_SECONDS:  # It was this process that stood still.
+            self._last_progress = min(now, self._last_progress + now - self._last_check)
+        self._last_check = now
         first_gathering = not self._program and not any(seat.crashes for seat in self.seats)
         if self.seconds_idle < timeout or (patient_at_first and first_gathering):
             return

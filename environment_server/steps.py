@@ -76,17 +76,18 @@ class Steps:
             )
         self._checkpoint_due = self._clock() + FIRST_CHECKPOINT_SECONDS
 
-    async def train(self, distance: int, steps: int, anneal: bool = True) -> Training:
-        """Learn for `steps` world steps. Without `anneal`, go on as training ended."""
+    async def train(self, distance: int, steps: int, extension: bool = False) -> Training:
+        """Learn for `steps` world steps. An extension explores as training did at its end."""
         record, place = self._record(Training), self._taken
         if not record.episodes and place == len(self.journal.records):
             record.distance = self.journal.distance = distance
+            record.extension = extension
         settings, sight = self.plan.experiment.training, self.plan.experiment.view.sight(distance)
-        while record.steps < steps and not record.out_of_memory:
+        while record.steps < steps and not record.exhausted:
             self.activity, self.fraction = "Training", record.steps / steps
             ticks = min(settings.episode_ticks, math.ceil((steps - record.steps) / settings.copies))
             ticks = settings.episode_ticks if settings.whole_episodes or settings.record else ticks
-            progress = self.fraction if anneal else 1.0
+            progress = 1.0 if extension else self.fraction
             play = Play((place, record.episodes), sight, settings.copies, ticks, True, progress)
             started, carried = self._clock(), self._rounds.bytes_carried
             played = await play_episode(self.plan, self._rounds, self.journal, play)
@@ -112,7 +113,7 @@ class Steps:
             play = Play((place, record.rounds), sight, copies, 0, True, self.fraction)
             started = self._clock()
             played = await play_episode(plan, self._rounds, self.journal, play)
-            record.rounds, record.exhausted = record.rounds + 1, bool(played.out_of_memory)
+            record.rounds, record.exhausted = record.rounds + 1, bool(played.exhausted)
             record.seconds += self._clock() - started
             if self._clock() >= self._checkpoint_due:
                 await self._write_checkpoint(Saving())
@@ -212,7 +213,7 @@ class Steps:
 def _count_episode(record: Training, played: Played, planned_steps: int, whole: bool) -> None:
     record.episodes += 1
     record.steps += played.steps
-    record.out_of_memory = sorted(set(played.out_of_memory))
+    record.exhausted = sorted(set(played.exhausted))
     if not whole and record.curve:
         return  # A last episode that is cut short would look like a fall in the curve.
     if len(record.curve) < max(1, CURVE_POINTS * record.steps / planned_steps):

@@ -43,7 +43,7 @@ def play(body):
             target = rewards[i] + (0 if ended else brief["discount"] * values[i][best[i]])
             old[action] += 0.05 * chose * (target - old[action])
     if body["over"]:
-        return "done", {"out_of_memory": False}
+        return "done", {"exhausted": False}
     rng, chance = batch["rng"], 0.2 if batch["learning"] else 0
     actions = [rng.choice(options[i]) if rng.random() < chance else best[i] for i in range(n)]
     batch["last"] = list(zip(values, actions, view.get("deciding") or [1] * n, strict=True))

@@ -1,5 +1,6 @@
 """The `nearsight` command."""
 
+import contextlib
 import logging
 import sys
 from typing import NoReturn
@@ -39,7 +40,8 @@ class _ToStderr(logging.Handler):
     """Looks stderr up each time, because a progress bar stands in for it while it shows."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr, flush=True)
+        with contextlib.suppress(OSError):  # A closed pipe is no reason to lose a run.
+            print(self.format(record), file=sys.stderr, flush=True)
 
 
 def _fail(error: BaseException, code: int) -> NoReturn:

@@ -18,7 +18,7 @@ class InProcess(Cluster):
     def run(self, job: Job[Result], logs: Path, watch: Watch) -> Server[Result]:
         keep_freed_memory()
         learner = functools.partial(make_learner, own=job.plan.experiment.learner["name"])
-        names = job.plan.world.layout.agents
+        names = job.plan.layout.agents
         agents = {b"%d" % index: Agent(name, "only", learner) for index, name in enumerate(names)}
         inbox = deque((address, agent.hello) for address, agent in agents.items())
 

@@ -28,7 +28,7 @@ class LocalCluster(Cluster):
         self._living: dict[str, int] = {}
 
     def run(self, job: Job[Result], logs: Path, watch: Watch) -> Server[Result]:
-        names = job.plan.world.layout.agents
+        names = job.plan.layout.agents
         allow_open_files(2 * len(names) + 256)
         keep_freed_memory()
         tokens = [secrets.token_hex(TOKEN_LENGTH // 2) for _ in names]

@@ -17,28 +17,31 @@ from nearsight.errors import BadInput
 from nearsight.layout_check import check_layout
 from nearsight.learner import Learner
 from nearsight.limits import MAX_MESSAGE_BYTES, MAX_SIGHTINGS
-from nearsight.macro_actions import MacroActionWorld, refusal_of_macro_actions
-from nearsight.plugins import canonical
+from nearsight.macro_actions import refusal_of_macro_actions
+from nearsight.plugins import blamed, canonical
 from nearsight.saved_state import pack_arrays
 from nearsight.sections import Section, validate
 from nearsight.settings import Experiment
-from nearsight.world import World
+from nearsight.world import Layout, World
 
 FEWEST_TICKS = 3000
 """Values spread back one step per tick, however many copies there are."""
-MOST_DEFAULT_COPIES = 2**16
-AGENT_STEPS_PER_TICK = 2**20
+MOST_DEFAULT_COPIES = 2**19
+AGENT_STEPS_PER_TICK = 2**22
 EVALUATED_AGENT_EPISODES = 2**18
 
 
 def make_world(request: Request) -> tuple[World, str, Section]:
+    if "sweep" in request.table:
+        raise BadInput("This file has a [sweep] table. Run it with: nearsight sweep")
     validate(Experiment, request.table)
     name, table = _named(request, request.table, "world", "sysadmin")
     kind = find_world(name)
     settings = validate(
         kind.Settings, table, "world.", lambda key: request.folder_of(f"world.{key}")
     )
-    world = kind(settings)
+    with blamed(f"{name} failed to start."):
+        world = kind(settings)
     check_layout(world)
     return world, name, settings
 
@@ -52,7 +55,11 @@ def make_plan(request: Request) -> Plan:
     _fill(table, {"view.reward": "global"} if validate(Experiment, table).training.record else {})
     _fill(table, learner.defaults_given(given))
     _fill(table, world.defaults(learner_name))
-    _fill(table, _sizes(validate(Experiment, table), world))
+    view = validate(Experiment, table).view
+    neighbourhood = neighbourhood_for(world.layout, view)
+    in_sight = neighbourhood.most_in_sight(view.first_distance)
+    most_copies = _most_copies(world.layout, in_sight or 1)
+    _fill(table, _sizes(validate(Experiment, table), world.layout, most_copies))
     _, own = _named(request, table, "learner", learner_name)
     settings = validate(
         learner.Settings, own, "learner.", lambda k: request.folder_of(f"learner.{k}")
@@ -61,16 +68,16 @@ def make_plan(request: Request) -> Plan:
     table["learner"] = {"name": learner_name, **settings.model_dump(exclude_none=True)}
     experiment = validate(Experiment, table)
 
-    plan = Plan(experiment, world, neighbourhood_for(world.layout, experiment.view))
-    in_sight = plan.neighbourhood.most_in_sight(experiment.view.first_distance)
+    plan = Plan(experiment, world, neighbourhood)
     partition_sides(plan)
-    _check_message_sizes(plan, in_sight or 1)
+    _check_copies(experiment, most_copies)
     if experiment.search.stop == "paper" and not learner.measures_value_change:
         raise BadInput(
             f'search.stop = "paper" compares tables, which {learner_name} does not keep.'
         )
     _check_schedule(plan, learner)
-    learner(plan.brief(0), settings).check(experiment, in_sight)
+    with blamed(f"{learner_name} failed to start."):
+        learner(plan.brief(0), settings).check(experiment, in_sight)
     if any(isinstance(value, Path) for value in experiment.learner.values()):
         states = learner.read_files(settings, plan.briefs())
         return replace(plan, first_states=[pack_arrays(state) for state in states])
@@ -93,7 +100,7 @@ def _check_schedule(plan: Plan, learner: type[Learner]) -> None:
         )
     if training.record and not training.steps:
         raise BadInput("training.record needs training.steps: the number of steps to record.")
-    if isinstance(plan.world, MacroActionWorld) and not learner.handles_macro_actions:
+    if plan.layout.macro_actions and not learner.handles_macro_actions:
         raise refusal_of_macro_actions(name)
 
 
@@ -110,16 +117,16 @@ def _fill(table: Table, defaults: Mapping[str, Any]) -> None:
         section_of(table, key).setdefault(key.rpartition(".")[2], value)
 
 
-def _sizes(experiment: Experiment, world: World) -> dict[str, int]:
-    agents = len(world.layout.agents)
-    widest = min(MOST_DEFAULT_COPIES, AGENT_STEPS_PER_TICK // agents)
+def _sizes(experiment: Experiment, layout: Layout, most_copies: int) -> dict[str, int]:
+    agents = len(layout.agents)
+    widest = min(MOST_DEFAULT_COPIES, AGENT_STEPS_PER_TICK // agents, most_copies)
     # The team's mean return varies less in a larger team, so it needs fewer episodes.
     episodes = min(max(EVALUATED_AGENT_EPISODES // agents, 256), 2**16)
     return {
         "training.copies": _power_of_two(min(experiment.training.steps // FEWEST_TICKS, widest)),
-        "training.episode_ticks": world.layout.horizon or experiment.training.episode_ticks,
+        "training.episode_ticks": layout.horizon or experiment.training.episode_ticks,
         "evaluation.episodes": episodes,
-        "evaluation.copies": episodes,
+        "evaluation.copies": min(episodes, most_copies),
     }
 
 
@@ -127,19 +134,18 @@ def _power_of_two(most: int) -> int:
     return 1 << max(most.bit_length() - 1, 0)
 
 
-def _check_message_sizes(plan: Plan, in_sight: int) -> None:
-    layout, experiment = plan.world.layout, plan.experiment
+def _most_copies(layout: Layout, in_sight: int) -> int:
     per_slot = len(layout.variables) * state_dtype(layout.variables).itemsize + 1
-    most = min(
-        MAX_MESSAGE_BYTES // (in_sight * per_slot + 8),
-        MAX_SIGHTINGS // (in_sight * len(layout.agents)),
-    )
+    in_one_message = MAX_MESSAGE_BYTES // (in_sight * per_slot + 8)
+    return max(min(in_one_message, MAX_SIGHTINGS // (in_sight * len(layout.agents))), 1)
+
+
+def _check_copies(experiment: Experiment, most: int) -> None:
     for key, copies in [
         ("training.copies", experiment.training.copies),
         ("evaluation.copies", min(experiment.evaluation.copies, experiment.evaluation.episodes)),
     ]:
         if copies > most:
             raise BadInput(
-                f"{key} = {copies}: with {len(layout.agents)} agents that see up to {in_sight} "
-                f"each, the most that fit in memory is {most}."
+                f"{key} = {copies}: with this many agents in sight, the most that fit is {most}."
             )

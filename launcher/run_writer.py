@@ -3,9 +3,11 @@
 import contextlib
 import csv
 import fcntl
+import hashlib
 import io
 import itertools
 import json
+import re
 import secrets
 import shutil
 import time
@@ -17,6 +19,7 @@ from typing import Any
 import tomli_w
 
 from environment_server.journal import Journal, Training
+from launcher.experiment_file import read_toml
 from nearsight.description import distance_name
 from nearsight.errors import BadInput
 from nearsight.run_folder import FORMAT, Run, atomically
@@ -33,10 +36,25 @@ def create_run(experiment: Experiment, out: Path | None) -> Run:
                     table[section][key] = _keep_input(run, f"{section}.{key}", value)
         write_settings(run, table)
         manifest = {"format": FORMAT, "nearsight": version("nearsight"), "id": secrets.token_hex(8)}
-        write_json(run.manifest_file, {**manifest, "starts": 0, "extensions": []})
+        schedule = {"steps": experiment.training.steps, "extensions": [], "starts": 0}
+        write_json(run.manifest_file, manifest | schedule | {"fingerprint": fingerprint(run)})
     except OSError as error:
         raise BadInput(f"Cannot make the run folder: {error.strerror}: {error.filename}") from None
     return run
+
+
+def fingerprint(run: Run) -> str:
+    """A hash of all that must stay as it is. A plug-in may move, as long as it keeps its name."""
+    table = read_toml(run.settings_file)
+    table.pop("cluster", None)
+    text = re.sub(
+        r'"[^"]*/([^"/]*\.py:\w+)"', r"\1", json.dumps(table, sort_keys=True, default=str)
+    )
+    digest = hashlib.sha256(text.encode())
+    for path in sorted(run.inputs_folder.glob("*/[!.]*")):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
 
 
 def check_unused(out: Path | None) -> None:

@@ -16,12 +16,22 @@ from environment_server.steps import Steps
 from environment_server.trace_log import TraceLog
 from launcher.cluster import Cluster, Watch
 from launcher.experiment_file import Request
+from launcher.extending import extensions_to_reach
 from launcher.planning import make_plan
-from launcher.run_writer import create_run, locked, write_curve, write_json, write_settings
+from launcher.run_writer import (
+    create_run,
+    fingerprint,
+    locked,
+    write_curve,
+    write_json,
+    write_settings,
+)
 from launcher.summary import score, summarise
 from nearsight.description import distance_name
 from nearsight.errors import BadInput, Interrupted, RunFailed
 from nearsight.run_folder import Run, open_run
+from nearsight.sections import validate
+from nearsight.settings import Experiment
 from nearsight.trace_tables import seal
 
 Summary = dict[str, Any]
@@ -38,19 +48,22 @@ def start(plan: Plan, out: Path | None, cluster: Cluster, watch: Watch) -> Summa
 
 def resume(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch: Watch) -> Summary:
     run = open_run(folder)
-    asked = _request(run, overrides, RESUME_MAY_SET)
     with locked(run):
-        manifest, saved = run.manifest, Request.read(run.settings_file, {}).table
-        first_steps = saved["training"]["steps"]
+        asked, manifest = _request(run, overrides, RESUME_MAY_SET), run.manifest
+        saved = Request.read(run.settings_file, {}).table
+        total = validate(Experiment, asked.table).training.steps
+        asked = asked.with_overrides({"training.steps": saved["training"]["steps"]})
         plan = make_plan(asked)
-        if "training.steps" in overrides:
-            planned = first_steps + sum(manifest["extensions"])
-            if (more := plan.experiment.training.steps - planned) < 0:
-                raise BadInput(f"training.steps cannot be cut: this run has {planned:,}.")
-            manifest["extensions"] += [more] * bool(more)
-            # The first stage keeps its length, and with it its schedule of exploration.
-            asked = asked.with_overrides({"training.steps": first_steps})
-            plan = make_plan(asked)
+        if "training.steps" in overrides or "cluster.memory_mb" in overrides:
+            total = total if "training.steps" in overrides else manifest["steps"]
+            _, journal = Checkpoints(run.checkpoints_folder).newest()
+            extensions = extensions_to_reach(
+                total, plan.experiment, manifest["extensions"], journal
+            )
+            if extensions != manifest["extensions"] and run.summary_file.exists():
+                # It describes policies that are about to change.
+                run.summary_file.replace(run.folder / f"summary-{run.summary['steps']}.json")
+            manifest |= {"steps": total, "extensions": extensions}
         if asked.table != saved:
             write_settings(run, asked.table)
         return _carry_out(run, plan, manifest, cluster, watch)
@@ -70,7 +83,7 @@ def evaluate(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch
     server = cluster.run(job, logs, watch)
     shutil.rmtree(logs)
     assert server.result
-    sizes = {"agents": len(plan.world.layout.agents), "steps": journal.steps}
+    sizes = {"agents": len(plan.layout.agents), "steps": journal.steps}
     return score(server.result) | {"distance": distance_name(journal.distance), **sizes}
 
 
@@ -79,7 +92,17 @@ def _request(run: Run, overrides: Mapping[str, Any], may_set: tuple[str, ...]) -
         if not key.startswith(may_set):
             allowed = ", ".join(each + "*" * each.endswith(".") for each in may_set)
             raise BadInput(f"{key} is fixed for this run. Here --set takes only {allowed}.")
-    return Request.read(run.settings_file, overrides)
+    saved = Request.read(run.settings_file, {})
+    if fingerprint(run) != run.manifest["fingerprint"]:
+        raise BadInput(
+            f"{run.settings_file} or an input was edited after the run began, and no longer fits "
+            "its checkpoints. Undo that. To extend the run: --set training.steps=..."
+        )
+    asked = saved.with_overrides(overrides)
+    before, now = (validate(Experiment, each.table).cluster.memory_mb for each in (saved, asked))
+    if now < before:
+        raise BadInput(f"cluster.memory_mb cannot go below {before:g}: the tables may not fit.")
+    return asked
 
 
 def _carry_out(

@@ -15,7 +15,7 @@ from nearsight.description import distance_name
 from nearsight.errors import BadInput
 from nearsight.world import World
 
-QUICK_WORK = 2e7
+QUICK_WORK = 5e7
 
 
 def interval(centre: float, samples: Sequence[float]) -> list[float]:
@@ -32,7 +32,7 @@ def score(evaluation: Evaluation) -> dict[str, Any]:
 
 def summarise(plan: Plan, result: Result, journal: Journal) -> dict[str, Any]:
     trainings = [record for record in journal.records if isinstance(record, Training)]
-    agents, seconds = len(plan.world.layout.agents), sum(each.seconds for each in trainings)
+    agents, seconds = len(plan.layout.agents), sum(each.seconds for each in trainings)
     summary = {
         **_trial(result.chosen),
         "world": plan.experiment.world["name"],
@@ -59,11 +59,11 @@ def summarise(plan: Plan, result: Result, journal: Journal) -> dict[str, Any]:
                 f"Learning from logs stopped in round {study.rounds}, where it had come to rest on "
                 "too few episodes. The result is from before that. More episodes would allow more."
             )
-    if full := trainings[-1].out_of_memory:
+    if full := trainings[-1].exhausted:
         summary["stopped"] = (
             f"Training at distance {distance_name(trainings[-1].distance)} stopped after "
-            f"{trainings[-1].steps:,} steps: agent {plan.world.layout.agents[full[0]]} filled its "
-            f"{plan.brief(0).memory_limit / 2**20:.3g} MB. Raise cluster.memory_mb, lower "
+            f"{trainings[-1].steps:,} steps: agent {plan.layout.agents[full[0]]} filled its share "
+            "of memory. Raise cluster.memory_mb, lower "
             'view.distance, or use learner.name = "pairwise", whose tables stay small.'
         )
     return summary

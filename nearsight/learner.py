@@ -75,7 +75,7 @@ class Learner(ABC):
     """False for a learner that takes every action to last one tick."""
     learns_offline: ClassVar[bool] = False
     """Whether it learns in `training.offline_rounds`: episodes that are over as they begin."""
-    out_of_memory = False
+    exhausted = False
     """Set this to end training or offline rounds early, keeping what has been learned."""
 
     def __init__(self, brief: Brief, settings: Any) -> None:

@@ -153,7 +153,7 @@ class Post:
 
 @dataclass
 class Done:
-    out_of_memory: StrictBool = False
+    exhausted: StrictBool = False
 
 
 @dataclass

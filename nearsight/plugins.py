@@ -1,12 +1,13 @@
 """Finds users' code by name: `file.py:Member` or `package:Member`, or a built-in one's word."""
 
+import contextlib
 import hashlib
 import importlib
 import importlib.util
 import inspect
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
@@ -79,6 +80,16 @@ def failure(what: str, error: BaseException) -> RunFailed:
     theirs = [frame for frame in report.stack[1:] if not _imports_code(frame.filename)]
     report.stack = traceback.StackSummary.from_list(theirs)
     return RunFailed(f"{what}\n{''.join(report.format()).rstrip()}")
+
+
+@contextlib.contextmanager
+def blamed(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (BadInput, RunFailed):
+        raise
+    except Exception as error:
+        raise failure(what, error) from error
 
 
 def _imports_code(filename: str) -> bool:

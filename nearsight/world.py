@@ -29,6 +29,8 @@ class Layout:
     """Who is next to whom, by agent index. Without it, distance is a norm over state variables."""
     horizon: int | None = None
     """The number of ticks after which every episode terminates, if there is one."""
+    macro_actions: bool = False
+    """Whether agents skip ticks between decisions. It gets an unfit learner refused in advance."""
 
 
 @dataclass(frozen=True, slots=True)

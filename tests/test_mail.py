@@ -44,6 +44,11 @@ def test_mail_goes_only_as_far_as_the_talk_distance(settings, reached, tmp_path)
     assert fates(tmp_path / "run") == due
 
 
+def test_mail_at_the_views_distance_does_not_reach_those_who_are_missed(tmp_path):
+    train(tmp_path / "run", f"{SHOUTING} view.distance=all view.miss=1")
+    assert set(fates(tmp_path / "run").values()) == {(0, 0, 0, SENT)}
+
+
 def test_loss_delay_and_budget(tmp_path):
     train(tmp_path / "loss", f"{SHOUTING} mail.loss=0.25")
     assert fates(tmp_path / "loss")[1] == pytest.approx((0.75 * SENT, 0.25 * SENT, 0, 0), rel=0.04)

@@ -34,7 +34,7 @@ def algorithm_1(folder, visible, rewarded, actors):
             s, a = before, tuple(now.actions[actors, 0].tolist())
             r = float(now.rewards[rewarded].mean())
             yield s, q, a
-            alpha = 0.5 / (1 + visits[s, a] / 30)
+            alpha = 0.5 / (1 + visits[s, a] / 15)
             target = r + 0.95 * max(q[s_next].values(), default=0)
             q[s][a] = (1 - alpha) * q[s].get(a, 0) + alpha * target
             visits[s, a] += 1

@@ -16,7 +16,7 @@ from launcher import runs
 from launcher.in_process import InProcess
 from launcher.traces.replay import replay
 from nearsight import messages
-from nearsight.errors import BadInput, RunFailed
+from nearsight.errors import BadInput, Interrupted, RunFailed
 from nearsight.run_folder import open_run
 from nearsight.trace_tables import connect
 
@@ -145,3 +145,39 @@ def test_arrival_order_does_not_matter(tmp_path):
     cluster = SimulatedCluster(1, loss=0, repeats=0, crashes=0)
     shuffled = runs.start(plan_for(settings), tmp_path / "run", cluster, None)
     assert shuffled["digest"] == undisturbed(SMALL)["digest"]
+
+
+def test_an_unfinished_extension_can_be_resized(checkpoint_every_episode, tmp_path):
+    def stop_early(server):
+        if server.steps.journal.steps > 30000:
+            raise Interrupted
+
+    train(tmp_path / "run", SMALL)
+    with pytest.raises(Interrupted):
+        runs.resume(tmp_path / "run", {"training.steps": 4e11}, InProcess(), stop_early)
+    with pytest.raises(BadInput, match="not finished"):
+        _ = open_run(tmp_path / "run").summary
+    train(tmp_path / "calm", SMALL)
+    resized, calm = (resume(tmp_path / name, training__steps=200000) for name in ("run", "calm"))
+    assert (resized["steps"], resized["digest"]) == (200000, calm["digest"])
+
+
+def test_a_lost_old_checkpoint_does_not_spoil_newer_ones(tmp_path):
+    first = train(tmp_path / "run", SMALL)
+    longer = resume(tmp_path / "run", training__steps=25000)
+    (tmp_path / f"run/checkpoints/{first['checkpoint']:06}.zip").rename(
+        "run/checkpoints/1 copy.zip"
+    )
+    again = resume(tmp_path / "run")
+    assert (again["resumed_from_step"], again["digest"]) == (25000, longer["digest"])
+
+
+def test_edited_settings_and_less_memory_are_refused(tmp_path):
+    train(tmp_path / "run", SMALL)
+    with pytest.raises(BadInput, match="cannot go below"):
+        resume(tmp_path / "run", cluster__memory_mb=1)
+    file = open_run(tmp_path / "run").settings_file
+    file.write_text(file.read_text().replace('"ring"', '"line"'))
+    for command in (runs.resume, runs.evaluate):
+        with pytest.raises(BadInput, match="was edited"):
+            command(tmp_path / "run", {}, InProcess(), None)

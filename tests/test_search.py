@@ -74,11 +74,12 @@ def test_at_the_memory_limit_a_run_stops_with_what_it_has(learner, tmp_path):
     settings = (
         f"world.name=highway learner.name={learner} view.distance=5 cluster.memory_mb={limit}"
     )
-    sizes = "training.steps=200000 training.copies=64 evaluation.episodes=64"
+    sizes = "training.steps=64000 training.copies=64 evaluation.episodes=64"
     stopped = train(tmp_path / "run", f"{settings} {sizes}")
-    assert 0 < stopped["steps"] < 200000
+    assert 0 < stopped["steps"] < 64000
     assert 0 < stopped["memory_bytes"] <= limit * 2**20
     assert "cluster.memory_mb" in stopped["stopped"]
-    more = resume(tmp_path / "run", cluster__memory_mb=500, training__steps=203200)
+    more = resume(tmp_path / "run", cluster__memory_mb=500)
     assert "stopped" not in more
+    assert more["steps"] == 64000
     assert more["memory_bytes"] > stopped["memory_bytes"]

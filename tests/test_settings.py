@@ -58,6 +58,11 @@ def test_default_copies_leave_a_run_thousands_of_ticks(steps):
     assert copies > min(steps / 6001, 2**15)
 
 
+def test_default_copies_fit_however_many_are_in_sight():
+    plan = plan_for("world.agents=1500 view.distance=all")
+    assert plan.experiment.evaluation.copies == 2**28 // 1500**2
+
+
 def test_bad_input_exits_with_2_and_leaves_nothing(tmp_path):
     assert "view.distance" in cli("run", "--set", "view.distnace=2", expect=2).stderr
     assert "No such file" in cli("run", "missing.toml", expect=2).stderr

@@ -49,6 +49,7 @@ def messages(run):
         f"{RING} learner.name=max-plus mail.loss=0.3 mail.delay=1",
         f"{RING} view.distance=3 view.through.status=good view.miss=0.2 view.reward_distance=1",
         f"{RING} view.miss=0.5 learner.name=dvf view.reward=partial mail.distance=2",
+        f"{RING} view.miss=0.7 learner.name=dvf view.distance=all",
         f"{ROAD} view.distance=2 learner.name=dvf view.reward=partial",
         f"{ROAD} world.length=300 view.distance=30",
     ],

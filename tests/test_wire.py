@@ -19,7 +19,7 @@ from environment_server.schedules import experiment
 from environment_server.server import Job, Server
 from nearsight import messages as m
 from nearsight.digits import DigitCodec
-from nearsight.errors import BadInput, ProtocolError
+from nearsight.errors import BadInput, ProtocolError, RunFailed
 from nearsight.limits import MAX_MESSAGE_BYTES
 from nearsight.wire import decode, encode
 
@@ -44,10 +44,12 @@ class Cluster:
     def __init__(self, settings, folder):
         plan = plan_for(settings)
         job = Job(plan, experiment, Checkpoints(folder), Recorder(plan, None), "run", 1)
-        self.sent = []
+        self.sent, self.now = [], 0
         self.agents = [Agent(name, "life", make_learner) for name in plan.layout.agents]
         credentials = {b"%d" % agent: agent for agent in range(len(self.agents))}
-        self.server = Server(job, credentials, lambda *each: self.sent.append(each), lambda: 0.0)
+        self.server = Server(
+            job, credentials, lambda *each: self.sent.append(each), lambda: self.now
+        )
         for index, agent in enumerate(self.agents):
             self.server.receive(b"%d" % index, b"%d" % index, agent.hello)
 
@@ -166,6 +168,24 @@ def test_an_agent_refuses_what_is_out_of_range(requests, change, cause):
     epoch, number, tick = decode(payload)
     with pytest.raises(ProtocolError, match=cause):
         agent_after(history).receive(encode(change(tick), epoch, number))
+
+
+def test_a_dense_table_refuses_a_view_that_has_shrunk(tmp_path):
+    payload, history = Cluster("training.copies=3", tmp_path).until(m.Tick)
+    epoch, number, tick = decode(payload)
+    alone = m.PackedView(bytes(6), m.PackedRoster(1, bytes(2), bytes(2)))
+    with pytest.raises(ProtocolError, match="fewer agents"):
+        agent_after(history).receive(encode(replace(tick, view=alone), epoch, number))
+
+
+def test_the_server_blames_nobody_for_its_own_pause(tmp_path):
+    cluster = Cluster(ROAD, tmp_path)
+    for now in range(1000, 1120):
+        cluster.now = now
+        cluster.server.check_deadline()
+    cluster.now += 1
+    with pytest.raises(RunFailed, match="No answer from agents 0, 1"):
+        cluster.server.check_deadline()
 
 
 def test_an_agent_ignores_the_stale_and_the_early_and_repeats_its_answer(requests):

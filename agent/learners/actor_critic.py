@@ -77,7 +77,7 @@ class ActorCritic(Learner):
         for view, _, outcome in history:
             keys = entry_keys(view, outcome.joint, episode.sight, self.brief.relative)
             entries.append(self._index.add(keys if view.deciding is None else keys * view.deciding))
-        self.out_of_memory = self._index.full
+        self.exhausted = self._index.full
         # No action follows a time limit, so the last step stands in for its own successor.
         for now, ahead, (_, _, outcome) in zip(
             entries, entries[1:] + entries[-1:], history, strict=True

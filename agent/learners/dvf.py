@@ -25,6 +25,7 @@ class DistributedValues(Tabular):
             outcome = await episode.act(episode.explore(q.best_action(states[-1]), exploration))
             states.append(q.rows(outcome.view, episode.learning))
             if not episode.learning:
+                del states[0]
                 continue
             views.append(outcome.view)
             outcomes.append(outcome)

@@ -49,7 +49,7 @@ class Pairwise(Learner):
             outcome = await episode.act(action)
             next_terms = self._terms(outcome.view, episode.learning)
             greedy, value = _best(self._weights, next_terms, _or(outcome.view.allowed, everywhere))
-            if episode.learning and not self.out_of_memory:
+            if episode.learning and not self.exhausted:
                 if all_last_one_tick(view, outcome):
                     self._learn(terms, action, outcome.reward + outcome.discount * value)
                 else:
@@ -66,7 +66,7 @@ class Pairwise(Learner):
     def _terms(self, view: View, grow: bool) -> Terms:
         keys = _paired(slot_keys(view, EVERYONE, self.brief.relative))
         terms = (self._index.add if grow else self._index.find)(keys.ravel())
-        self.out_of_memory = self._index.full
+        self.exhausted = self._index.full
         return terms.reshape(keys.shape)
 
     def save(self) -> Arrays:

@@ -76,7 +76,7 @@ class PoEM(Learner):
 
     async def _practise(self, episode: Episode) -> None:
         """Play fresh episodes, and then improve the controller on them."""
-        self.controller, self.out_of_memory = self.controller or self._random(episode.rng), False
+        self.controller, self.exhausted = self.controller or self._random(episode.rng), False
         log = await steer(episode, self.brief, self.controller.noisy(self.settings.exploration))
         if log:
             histories = Histories.of(log, self.brief)
@@ -96,7 +96,7 @@ class PoEM(Learner):
         for turn in range(turns):
             update = self._update(self.controller, em.CentredOnLogs)
             if await self._read_through(episode, update, log) < self.settings.fewest_episodes:
-                self.out_of_memory = True
+                self.exhausted = True
                 return
             if turn == self.brief.id % turns:
                 self.controller = update.result()

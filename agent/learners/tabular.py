@@ -12,14 +12,21 @@ from agent.tables.table import StepSettings, Table, TableOptions
 from nearsight.description import Brief, Sight
 from nearsight.errors import BadInput
 from nearsight.learner import Arrays, Episode, Learner, Measures
+from nearsight.sections import Chance
 from nearsight.settings import Experiment
 
 LARGEST_AUTOMATIC_DENSE = 2**22
 LARGEST_DENSE = 2**32 - 1
 
+Visits = Annotated[int, Field(ge=0, le=10**9)]
+
 
 class TabularSettings(ExploringSettings, StepSettings):
-    inherited_visits: Annotated[int, Field(ge=0, le=10**9)] = 200
+    exploration_start: Chance = 1.0
+    exploration_end: Chance = 0.1
+    inherited_visits: Annotated[list[Visits], Field(min_length=1)] = Field(
+        default_factory=lambda: [60, 1500]
+    )
     table: Literal["auto", "dense", "sparse"] = "auto"
 
 
@@ -56,7 +63,7 @@ class Tabular(Learner):
         return rows * width <= largest and DenseTable.size(rows, width) <= self.brief.memory_limit
 
     @property
-    def out_of_memory(self) -> bool:  # type: ignore[override]
+    def exhausted(self) -> bool:  # type: ignore[override]
         return any(table.full for table in self._tables)
 
     def save(self) -> Arrays:

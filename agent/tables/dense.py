@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from agent.tables.table import ENTRY, Entries, Table, TableOptions
 from nearsight.description import Sight
 from nearsight.digits import Digits
+from nearsight.errors import ProtocolError
 from nearsight.kernels import Indices, kernel, reads, writes
 from nearsight.learner import Arrays
 from nearsight.view import Joint, View
@@ -92,6 +93,8 @@ def _place_values(agents: NDArray[np.int16], base: int) -> Indices:
 @kernel
 def _number(digits: Digits, strides: Indices, rows: Indices, width: int) -> Indices:
     """rows × width + Σ digit × stride. Three digits to a pass saves most of the memory traffic."""
+    if len(digits) < len(strides):
+        raise ProtocolError("a view has fewer agents than the table was made for")
     numbers, last = np.empty(digits.shape[1], np.uint32), len(strides) - 1
     for first in range(0, len(strides), 3):
         a, b, c = digits[first], digits[min(first + 1, last)], digits[min(first + 2, last)]

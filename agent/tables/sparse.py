@@ -39,6 +39,7 @@ class SparseTable(Table):
     def __init__(self, options: TableOptions, sight: Sight, narrower: Sequence[Table]) -> None:
         super().__init__(options, sight)
         self._narrower = narrower[-1] if narrower else None
+        self._most_inherited = options.inherited_visits[: len(narrower) or 1][-1]
         self._relative = options.brief.relative
         self._budget = options.brief.memory_limit - sum(table.memory for table in narrower)
         capacity = min(max(self._budget, 0) // ENTRY_BYTES, 2**30) + MAX_COPIES + 1
@@ -86,7 +87,7 @@ class SparseTable(Table):
         if len(new := np.flatnonzero(visited >= first_new)):
             if self._narrower:
                 inherited = self._narrower.project(view.select(new), joint.select(new))
-                inherited["visits"] = inherited["visits"].clip(max=self.options.inherited_visits)
+                inherited["visits"] = inherited["visits"].clip(max=self._most_inherited)
                 self.entries[visited[new]] = inherited
             _link(new, rows, visited, joint.actions[0], self._rows, self._links, self.entries)
         return visited

@@ -29,7 +29,7 @@ Entries = Annotated[NDArray[np.void], writes(ENTRY, 1)]
 
 class StepSettings(Section):
     first_step: Annotated[float, Field(gt=0, le=1)] = 0.5
-    step_halves_after: Annotated[float, Field(gt=0, le=10**9)] = 30.0
+    step_halves_after: Annotated[float, Field(gt=0, le=10**9)] = 15.0
     hysteresis: Chance = 1.0
 
 
@@ -38,7 +38,8 @@ class TableOptions:
     brief: Brief
     joint_actions: bool
     steps: StepSettings
-    inherited_visits: int
+    inherited_visits: Sequence[int]
+    """The cap for the first widening, the second, and so on. The last one repeats."""
 
 
 class Table(ABC):

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from nearsight.description import Variable
 from nearsight.kernels import Key, draw, fresh_key, inline, kernel, writes
-from nearsight.macro_actions import MacroActionWorld
 from nearsight.sections import Chance, Section
 from nearsight.view import JointActions, States
-from nearsight.world import Layout, Rewards, State
+from nearsight.world import Layout, Rewards, State, World
 
 PLACES = np.array([(2, 1), (5, 8), (13, 0), (16, 9), (19, 3), (9, 4)])
 """On a grid of 20 × 10: the five sites, then the muster point."""
@@ -40,7 +39,7 @@ Robots = Annotated[NDArray[np.void], writes(ROBOT, 2)]
 Victims = Annotated[NDArray[np.void], writes(VICTIM, 2)]
 
 
-class Rescue(MacroActionWorld):
+class Rescue(World):
     class Settings(Section):
         radio_failure: Chance = 0.05
 
@@ -60,6 +59,7 @@ class Rescue(MacroActionWorld):
             discount=0.99,
             reward_range=(-VICTIMS, ROBOTS - 1),
             graph=nx.complete_graph(ROBOTS),
+            macro_actions=True,
             horizon=HORIZON,
         )
 

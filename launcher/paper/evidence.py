@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from environment_server.journal import Evaluation, Saving, Training
-from environment_server.schedules import Trial, _by_return, _by_value_change
+from environment_server.schedules import Trial, by_return, by_value_change
 from launcher.paper.studies import Road, Size
 from launcher.sweeps.folder import Finished
 from nearsight.settings import SearchSettings
@@ -22,7 +22,7 @@ RULES = {"ours": OURS, "paper's": PAPERS}
 
 def stopped_by(rule: SearchSettings, distances: Sequence[Summary]) -> Summary:
     """What a search under this rule would choose. No rule affects training, only where it ends."""
-    choose = _by_return if rule.stop == "return" else _by_value_change
+    choose = by_return if rule.stop == "return" else by_value_change
     tried: list[Trial] = []
     for each in distances:
         saved = Saving(value_change=each.get("value_change"))

@@ -98,6 +98,8 @@ class Auditor:
     ) -> Faults:
         if others.max() >= len(self._names):
             yield f"the {what} of an agent that does not exist"
+        if what != "mail" and not self._view.variables and (self._view.through or self._view.miss):
+            reach = min(reach, EVERYONE - 1)  # Here "all" still needs a path.
         far = _picked(self._ruler.from_agent(agent, then.states), others) > reach
         if far.any():
             other = self._names[np.broadcast_to(others, far.shape)[far][0]]
@@ -147,7 +149,12 @@ class Auditor:
         ]:
             yield "mail that nobody had posted to it"
         sender = np.where(letter.arrived, letter.sender, NOBODY)[None]
-        yield from self._beyond("mail", agent, sender, self._seen[now.batch][sent], reach)
+        then = self._seen[now.batch][sent]
+        yield from self._beyond("mail", agent, sender, then, reach)
+        if self._mail.distance is None:  # Then mail goes only where sight did.
+            in_sight = (then.views[agent].roster.agents == letter.sender).any(axis=0)
+            if (letter.arrived & ~in_sight).any():
+                yield f"the mail of agent {self._names[letter.sender]}, which was out of sight"
         self.letters += int(letter.arrived.sum())
 
 

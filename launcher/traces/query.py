@@ -25,7 +25,8 @@ def query(run: Run, sql: str) -> Iterator[tuple[Any, ...]]:
             result = database.execute(sql)
             if result is None or result.description is None:
                 raise BadInput("The query is empty.")
-            yield tuple(column[0] for column in result.description)
+            names = [column[0] for column in result.description]
+            yield tuple(n if names.index(n) == i else f"{n}:{i + 1}" for i, n in enumerate(names))
             while rows := result.fetchmany(4096):
                 yield from rows
         except duckdb.Error as error:

@@ -49,7 +49,8 @@ def replay(run: Run, name: str) -> dict[str, Any]:
             raise RunFailed(f"The replay of agent {name} differs from the trace at {when}.")
         elif kind == "load":
             loaded.update(body["data"])
-            if body["last"] and loaded.digest() not in saves:
+            # Before the first save, a load is a state that the settings named.
+            if body["last"] and saves and loaded.digest() not in saves:
                 raise RunFailed(f"At {when}, agent {name} is handed a state that it never had.")
             loaded = hashlib.sha256() if body["last"] else loaded
     with Checkpoints(run.checkpoints_folder).reading(final_checkpoint) as archive:
