@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import sys
 from typing import NoReturn
 
@@ -23,6 +24,8 @@ for group in (training, studies, hosts, traces, controllers):
 
 
 def main() -> None:
+    # Our matrices are small, and on a busy machine BLAS threads spin for most of the time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     logging.basicConfig(format="%(message)s", handlers=[_ToStderr()])
     for package in ("agent", "environment_server", "launcher"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -1,5 +1,9 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command line does
 
 settings.register_profile(
     "seeded",

@@ -19,7 +19,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The caps come first, so that an example's own --set still wins.
 CAPPED = f"""#!/bin/sh
 command=$1; shift
-caps="--set training.steps=4000 --set evaluation.episodes=64"
+caps="--set training.steps=4000 --set training.copies=100 --set evaluation.episodes=64"
 case $command in run|serve) set -- $caps "$@";; esac
 exec {shlex.join(NEARSIGHT)} $command "$@"
 """
@@ -52,7 +52,8 @@ def test_the_examples_run(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:

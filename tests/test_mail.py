@@ -132,9 +132,9 @@ def test_max_plus_learns_with_no_neighbours(tmp_path):
     [("random", 0.0195, 0.021), ("actor-critic", 0.2414, 1), ("pairwise", 0.4, 1)],
 )
 def test_wireless_reaches_the_published_figures(learner, low, high, tmp_path):
-    summary = train(
-        tmp_path / "run", f"world.name=wireless learner.name={learner} trace.enabled=false"
-    )
+    copies = 500 if learner == "pairwise" else 100  # It learns as much from fewer messages.
+    settings = f"world.name=wireless learner.name={learner} training.copies={copies}"
+    summary = train(tmp_path / "run", f"{settings} trace.enabled=false")
     assert low < summary["value"] < high
     assert summary["steps"] <= 120_000 * 10
 

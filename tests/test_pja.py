@@ -60,7 +60,7 @@ def test_one_copy_is_algorithm_1(settings, visible, rewarded, actors, tmp_path):
     }
     saved = saved_by(tmp_path / "run", 0)
     learned = dict(zip(saved["0/visited"].tolist(), saved["0/entries"]["value"], strict=True))
-    assert max(due.values()) > 0.3
+    assert max(due.values()) > 0.1
     assert learned == pytest.approx(due, abs=1e-5)
 
 

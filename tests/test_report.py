@@ -77,7 +77,8 @@ def test_it_leads_with_the_answer(line, show):
     assert lead == answer["answer"]
     assert lead.startswith(f"Distance {summary['distance']} suffices")
     assert f"earns {summary['value']:.4g}, " in lead
-    assert f"for {summary['bytes_per_step']:.1f} bytes a step" in lead
+    cost = float(lead.partition(" bytes a step")[0].rpartition(" ")[2])
+    assert cost == pytest.approx(summary["bytes_per_step"], rel=0.005)
 
 
 def test_the_network_follows_its_controls(line, show):

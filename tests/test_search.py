@@ -3,6 +3,9 @@
 import pytest
 from support import resume, train
 
+from environment_server.checkpoints import Checkpoints
+from environment_server.steps import Steps
+
 AUTO = "view.distance=auto trace.enabled=false"
 
 
@@ -18,7 +21,9 @@ def test_it_finds_the_reach_of_lookout(reach, patience, tmp_path):
     assert [each["distance"] for each in tried] == list(range(min(reach + patience, 3) + 1))
     due = [1] * reach + [2] * (len(tried) - reach)
     assert [each["value"] for each in tried] == pytest.approx(due, abs=0.01)
-    assert found["memory_bytes"] == tried[reach]["memory_bytes"], "the chosen policies are kept"
+    _, journal = Checkpoints(tmp_path / "run" / "checkpoints").newest()
+    digests = [record.digest for record in journal.records if record.kind == "saving"]
+    assert found["digest"] == digests[reach], "the chosen policies are kept"
     assert tried[0]["bytes_per_step"] < tried[-1]["bytes_per_step"]
 
 
@@ -44,8 +49,6 @@ def test_seeing_more_does_not_hurt_on_sysadmin(tmp_path):
 def test_a_widened_table_that_has_barely_trained_acts_as_the_narrow_one(
     world, tmp_path, monkeypatch
 ):
-    from environment_server.steps import Steps
-
     full_training = Steps.train
     monkeypatch.setattr(
         Steps,
