@@ -68,6 +68,8 @@ def times_to_answer() -> Iterator[list[str]]:
                 break
 
 
-def main() -> None:
-    table(["", "Best copies", "M agent-steps/s", "Nearsight's ratio", "Value"], rates())
-    table(["", "Steps to 98%", "Seconds from the command"], times_to_answer())
+def main(*parts: str) -> None:
+    if not parts or "rates" in parts:
+        table(["", "Best copies", "M agent-steps/s", "Nearsight's ratio", "Value"], rates())
+    if not parts or "answer" in parts:
+        table(["", "Steps to 98%", "Seconds from the command"], times_to_answer())

@@ -128,10 +128,13 @@ def test_the_audit_names_the_tick_and_agent_of_a_planted_leak(
 
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_every_learner_replays(learner, tmp_path):
-    run = traced(
-        tmp_path / "run", f"{TINY} world.discount=0.3 learner.name={learner} trace.payloads=all"
-    )
-    assert replay(run, "3")["passed"]
+    settings = f"{TINY} world.discount=0.3 learner.name={learner} trace.payloads=all"
+    if learner == "controller":
+        (tmp_path / "wait.toml").write_text(
+            'format = 1\n[[controller]]\nstart = "only"\nnode.only.do = "wait"\n'
+        )
+        settings += " learner.file=wait.toml"
+    assert replay(traced(tmp_path / "run", settings), "3")["passed"]
 
 
 @pytest.mark.parametrize(
