@@ -33,10 +33,8 @@ def default() -> None:
 
 def copies() -> None:
     for name, setting in (("default copies", ""), ("one copy", "training.copies=1")):
-        shares = [
-            run(f"seed={s} training.steps=1e6 {setting}")["share_of_optimum"] for s in range(2)
-        ]
-        print(f"A million steps, {name}, 2 seeds: mean {statistics.mean(shares):.2%}")
+        share = run(f"training.steps=1e6 {setting}")["share_of_optimum"]
+        print(f"A million steps, {name}: {share:.2%}")
 
 
 def reach() -> None:

@@ -15,7 +15,8 @@ def traffic(run: Run) -> dict[str, Any]:
     with connect(run.trace_folder) as database:
         totals = ", ".join(f"sum({name}) AS {name}" for name in ("bytes", *COUNTS))
         database.execute(
-            f"""CREATE TABLE links AS SELECT sender, receiver, kind, sum(count) AS messages, {totals}
+            f"""CREATE TABLE links AS
+            SELECT sender, receiver, kind, sum(count) AS messages, {totals}
             FROM messages GROUP BY ALL"""
         )
         grouped = f"sum(messages) AS messages, {totals} FROM links GROUP BY ALL ORDER BY bytes DESC"
