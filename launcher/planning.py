@@ -28,6 +28,8 @@ FEWEST_TICKS = 3000
 """Values spread back one step per tick, however many copies there are."""
 MOST_DEFAULT_COPIES = 2**19
 AGENT_STEPS_PER_TICK = 2**22
+HEADROOM = 16
+"""Learning from a view takes many times its size in working memory."""
 EVALUATED_AGENT_EPISODES = 2**18
 
 
@@ -119,7 +121,7 @@ def _fill(table: Table, defaults: Mapping[str, Any]) -> None:
 
 def _sizes(experiment: Experiment, layout: Layout, most_copies: int) -> dict[str, int]:
     agents = len(layout.agents)
-    widest = min(MOST_DEFAULT_COPIES, AGENT_STEPS_PER_TICK // agents, most_copies)
+    widest = min(MOST_DEFAULT_COPIES, AGENT_STEPS_PER_TICK // agents, most_copies // HEADROOM)
     # The team's mean return varies less in a larger team, so it needs fewer episodes.
     episodes = min(max(EVALUATED_AGENT_EPISODES // agents, 256), 2**16)
     return {
