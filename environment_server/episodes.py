@@ -88,7 +88,7 @@ def _batch(
     noise = np.random.default_rng(plan.seed("sight", *place))
     post_office = PostOffice(plan, copies, journal.steps, place)
     door = Door(plan, play.sight, copies, with_rewards=play.learning)
-    codec = DigitCodec("actions", [max(map(len, plan.layout.actions))], copies)
+    codec = plan.action_codec(copies)
     phase = "training" if play.learning else "evaluation"
     moment = functools.partial(Moment, phase, journal.episodes, journal.ticks, batch, copies)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from environment_server.neighbourhoods.neighbourhood import Neighbourhood
 from nearsight.description import Brief
+from nearsight.digits import DigitCodec
 from nearsight.settings import Experiment
 from nearsight.world import Layout, World
 
@@ -22,6 +23,9 @@ class Plan:
     @property
     def layout(self) -> Layout:
         return self.world.layout
+
+    def action_codec(self, copies: int) -> DigitCodec:
+        return DigitCodec("actions", [max(map(len, self.layout.actions))], copies)
 
     def seed(self, *place: object) -> int:
         """The seed for one use at one place in the schedule. A hash, so one tells of no other."""

@@ -72,7 +72,7 @@ class _FirstCopy:
     def __init__(self, plan: Plan, copies: int) -> None:
         self._copies, self._roster_width = copies, copies if plan.neighbourhood.moving else 1
         self._states = DigitCodec("states", [each.size for each in plan.layout.variables], copies)
-        self._actions = DigitCodec("actions", [max(map(len, plan.layout.actions))], copies)
+        self._actions = plan.action_codec(copies)
         self._sums = functools.cache(lambda size: DigitCodec("reward", [size], copies))
 
     def of(self, message: m.Message) -> m.Message:

@@ -50,7 +50,7 @@ class TraceLog:
 
     @property
     def losses(self) -> dict[str, int | None]:
-        return {key: at for key, at in self._description.items() if key.endswith("_from_round")}
+        return tf.losses(self._description)
 
     def row(
         self, moment: bytes, kind: str, sender: int, receiver: int, size: int, *copies: int

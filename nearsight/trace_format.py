@@ -1,6 +1,7 @@
 """The trace as the server appends it. docs/traces.md describes the tables that it ends up as."""
 
 import struct
+from typing import Any
 
 import numpy as np
 
@@ -33,3 +34,8 @@ MESSAGES = "messages.parquet"
 CONTENTS = "contents.parquet"
 ROWS_LOG = ".rows"
 CONTENTS_LOG = ".contents"
+
+
+def losses(description: dict[str, Any]) -> dict[str, int | None]:
+    """The round from which the trace left out each thing, or None where it kept all."""
+    return {key: at for key, at in description.items() if key.endswith("_from_round")}

@@ -5,6 +5,7 @@ from typing import Any
 import duckdb
 
 from nearsight.run_folder import Run
+from nearsight.trace_format import losses
 from nearsight.trace_tables import connect, describe, server_name
 
 COUNTS = ("delivered", "lost", "late", "refused")
@@ -34,7 +35,7 @@ def traffic(run: Run) -> dict[str, Any]:
         "by_kind": by_kind,
         "by_agent": [row | waits.get(name, {}) for name, row in by_agent.items()],
         "by_link": by_link,
-        **{name: value for name, value in description.items() if name.endswith("_from_round")},
+        **losses(description),
     }
 
 
