@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from agent import em
-from agent.forward_backward import Forward, Histories
+from agent.controllers import em
+from agent.controllers.forward_backward import Forward, Histories
 from launcher import runs
 from launcher.experiment_file import Request
 from launcher.in_process import InProcess
@@ -126,14 +126,13 @@ def gain_from_logs(folder, seed, episodes):
     before = run(folder / "record", common | recording | {"learner.name": "controller"})
     saved, logs = SavedAgents(folder / "record"), folder / "logs.npz"
     logs.write_bytes(pack_logs(saved.logs(), saved.plan.briefs()))
-    common |= {"learner.take_turns": False}  # The changes are few and small.
     after = run(folder / "learn", common | {"learner.name": "poem", "learner.logs": str(logs)})
     return before, after
 
 
 def rescue(episodes=320_000):
     gains = []
-    for seed in range(5):
+    for seed in range(5, 10):  # The thresholds of the update were chosen on seeds 0 to 4.
         with tempfile.TemporaryDirectory() as folder:
             before, after = gain_from_logs(Path(folder), seed, int(episodes))
         gains.append(after["value"] - before["value"])

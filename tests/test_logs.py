@@ -58,9 +58,9 @@ def test_macro_actions_are_logged_once_and_episodes_whole():
         assert np.array_equal(log.chances, 0.5 * (log.states[..., 0] == 0))
 
 
-@pytest.mark.parametrize("start", ["learner.file=flawed.toml learner.smoothing=0.2", ""])
+@pytest.mark.parametrize("start", ["learner.file=flawed.toml", ""])
 def test_it_improves_on_the_logged_controller_without_a_step_of_the_world(start, monkeypatch):
-    record(noisy(), 16000)
+    record(noisy(), 64000)
     step, stepped = Dpomdp.step, []
     monkeypatch.setattr(Dpomdp, "step", lambda *given: stepped.append(1) or step(*given))
     summary = train(Path("learned"), f"{LEARN} {start}")

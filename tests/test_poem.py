@@ -10,8 +10,8 @@ from dpomdp_cases import ON_RELAY, RELAY_BY_HAND
 from simulation import SimulatedCluster
 from support import ROOT, cli_json, plan_for, sets, shared_file, train
 
-from agent import em
-from agent.forward_backward import Forward, Histories
+from agent.controllers import em
+from agent.controllers.forward_backward import Forward, Histories
 from environment_server import episodes, steps
 from launcher.saved_agents import SavedAgents
 from nearsight.controller import Controller, normalised

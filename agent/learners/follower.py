@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from agent.steering import steer
+from agent.controllers.steering import steer
 from nearsight.controller import Controller
 from nearsight.controller_file import read_controllers
 from nearsight.description import Brief

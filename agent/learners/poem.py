@@ -8,9 +8,9 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from agent import em
-from agent.forward_backward import Forward, Histories
-from agent.steering import steer
+from agent.controllers import em, offline
+from agent.controllers.forward_backward import Forward, Histories
+from agent.controllers.steering import steer
 from nearsight.controller import Controller, move_shape, normalised
 from nearsight.controller_file import read_controllers
 from nearsight.description import Brief
@@ -22,6 +22,7 @@ from nearsight.settings import Experiment
 
 IMITATION_STEPS = 5
 IMITATED_EPISODES = 8192
+MOST_LOGGED_NOISE = 0.25
 FEWEST_BATCHES = 32
 """Enough to tell how much the evidence scatters."""
 MEMORY_ODDS = 10
@@ -40,7 +41,6 @@ class PoEM(Learner):
         file: InputFile | None = None
         smoothing: Annotated[float, Field(gt=0, le=1)] = 0.1
         logs: InputFile | None = None
-        take_turns: bool = True
         fewest_episodes: Annotated[float, Field(ge=2 * FEWEST_BATCHES)] = 100.0
 
     settings: Settings
@@ -81,62 +81,69 @@ class PoEM(Learner):
         if log:
             histories = Histories.of(log, self.brief)
             for _ in range(self.settings.updates):
-                update = self._update(self.controller, em.Centred)
-                await self._weigh(episode, update, histories, log.rewards)
+                update = self._update(em.Centred)
+                update.add(*await self._weigh(episode, histories), log.rewards)
                 self.controller = update.result()
 
     async def _study(self, episode: Episode, log: Log) -> None:
         """Update each agent once on the whole log, unless the weights collapse first."""
-        self.controller = self.controller or self._imitation(log, episode.rng)
-        # A centred step counts on the others staying as they were. Plain steps cannot clash.
-        in_turn = self.settings.take_turns and self.settings.update == "centred"
-        turns = (
-            1 + len(await episode.talk(np.zeros(episode.view.copies, np.uint8))) if in_turn else 1
-        )
-        for turn in range(turns):
-            update = self._update(self.controller, em.CentredOnLogs)
-            if await self._read_through(episode, update, log) < self.settings.fewest_episodes:
-                self.exhausted = True
+        if not episode.progress:
+            self.controller = self._near_the_log(log, episode.rng)
+        update = self._update(offline.CentredOnLogs)
+        if not await self._read_through(episode, log, update):
+            return
+        if not isinstance(update, offline.CentredOnLogs):
+            self.controller = update.result()  # Plain steps cannot clash.
+            return
+        # A centred step counts on the others staying as they were, so agents change in turn.
+        others = await episode.talk(np.zeros(episode.view.copies, np.uint8))
+        for turn in range(1 + len(others)):
+            own_turn = turn == self.brief.id
+            since = offline.CentredOnLogs(update.controller) if turn and own_turn else None
+            if turn and not await self._read_through(episode, log, since):
                 return
-            if turn == self.brief.id % turns:
-                self.controller = update.result()
+            if own_turn:
+                self.controller = update.result(since)
 
-    async def _read_through(self, episode: Episode, update: em.Update, log: Log) -> float:
-        """Add the log in batches, in step with the others. Return its effective episodes."""
+    async def _read_through(self, episode: Episode, log: Log, update: em.Update | None) -> bool:
+        """Weigh the log in batches, in step with the others. Return whether the weights held."""
         effective = []
         count = max(FEWEST_BATCHES, math.ceil(len(log) / episode.view.copies))
         for episodes in np.array_split(np.arange(len(log)), count):
             batch = log.select(episodes)
-            weights = await self._weigh(
-                episode, update, Histories.of(batch, self.brief), batch.rewards
-            )
+            forward, weights = await self._weigh(episode, Histories.of(batch, self.brief))
             effective.append(weights.effective_episodes())
-        return count * statistics.harmonic_mean(effective)
+            if update:
+                update.add(forward, weights, batch.rewards)
+        in_all = count * statistics.harmonic_mean(effective)
+        self.exhausted = in_all < self.settings.fewest_episodes
+        return not self.exhausted
 
-    def _update(self, controller: Controller, centred: type[em.Update]) -> em.Update:
+    def _update(self, centred: type[em.Update]) -> em.Update:
+        assert self.controller
         if self.settings.update == "centred":
-            return centred(controller)
+            return centred(self.controller)
         # Ticks after an episode's end earn zero, so R_min must not be above that.
-        return em.Plain(controller, min(self.brief.reward_range[0], 0))
+        return em.Plain(self.controller, min(self.brief.reward_range[0], 0))
 
-    async def _weigh(
-        self, episode: Episode, update: em.Update, histories: Histories, rewards: em.Rewards
-    ) -> em.Weights:
+    async def _weigh(self, episode: Episode, histories: Histories) -> tuple[Forward, em.Weights]:
         """The one exchange. Adding in order of id gives every agent the very same weights."""
-        forward = Forward(update.controller, histories)
+        assert self.controller
+        forward = Forward(self.controller, histories)
         own = forward.log_ratios()
         letters = await episode.talk(np.pad(own.T, [(0, 0), (0, episode.view.copies - len(own))]))
         ratios = {each.sender: each.data.T[: len(own)] for each in letters} | {self.brief.id: own}
-        weights = em.Weights((ratios[agent] for agent in sorted(ratios)), self.brief.discount)
-        update.add(forward, weights, rewards)
-        return weights
+        return forward, em.Weights([ratios[agent] for agent in sorted(ratios)], self.brief.discount)
 
-    def _imitation(self, log: Log, rng: np.random.Generator) -> Controller:
+    def _near_the_log(self, log: Log, rng: np.random.Generator) -> Controller:
         """Start near the policy that made the log, where its episodes have most to say."""
         sample = log.select(rng.permutation(len(log))[:IMITATED_EPISODES])
-        controller, histories = self._mimic(), Histories.of(sample, self.brief)
+        histories = Histories.of(sample, self.brief)
+        if self.controller:
+            return offline.as_noisy_as(histories, self.controller, MOST_LOGGED_NOISE)
+        controller = self._mimic()
         for _ in range(IMITATION_STEPS):
-            controller = em.imitated(Forward(controller, histories))
+            controller = offline.imitated(Forward(controller, histories))
         return controller
 
     def _mimic(self) -> Controller:
@@ -183,6 +190,7 @@ class PoEM(Learner):
             "training.copies": 4000,
             "training.restarts": 1,
             "training.offline_rounds": 1,
+            "learner.smoothing": 0.002,  # Moves that the log never made only add noise.
         }
         return cls.defaults | from_file | (from_logs if "logs" in own else {})
 

@@ -1,13 +1,15 @@
 """PoEM's updates. Each adds up evidence from batches of episodes, and then moves the controller."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.forward_backward import Forward
+from agent.controllers.forward_backward import Forward
 from nearsight.controller import Chances, Controller
+from nearsight.kernels import kernel, reads
 
 Rewards = NDArray[np.float32]
 
@@ -16,20 +18,13 @@ DOUBT = 1e-3
 """An entry that is used this little, per episode, moves half as far as its advantage says."""
 FLOOR = 1e-4
 """No open branch gets less likely than this, so that each can still come back."""
-SURE = 2.0
-"""By how many standard errors a branch must beat its row before a log is believed."""
-UNSEEN = 10
-"""A few lucky episodes can agree with each other, so this many more are taken to scatter."""
-COMMITMENT = 0.9
-SETTLED = 0.75
-"""A branch this likely is left alone: making it likelier would only cost effective episodes."""
 
 
 class Weights:
     """w_t = Π over agents and their decisions up to t of c / b, as [episode, tick]."""
 
-    def __init__(self, log_ratios: Iterable[NDArray[np.float32]], discount: float) -> None:
-        logs = np.cumsum(sum(each.astype(np.float64, order="C") for each in log_ratios), axis=-1)
+    def __init__(self, log_ratios: Sequence[NDArray[np.float32]], discount: float) -> None:
+        logs = _running_totals(np.array(log_ratios, np.float32))
         self.discounts: Chances = discount ** np.arange(logs.shape[1], dtype=np.float64)
         peaks = logs.max(axis=0).clip(min=-1e300)  # Finite even if no episode is possible.
         self.shares: Chances = np.exp(logs - peaks)
@@ -42,6 +37,20 @@ class Weights:
         """How many equally weighted episodes would give as sure an estimate of the value."""
         squares = np.einsum("et,et->t", self.shares, self.shares)
         return float(1 / np.average(np.where(squares > 0, squares, 1), weights=self.discounts))
+
+
+@kernel
+def _running_totals(logs: Annotated[NDArray[np.float32], reads(np.float32, 3)]) -> Chances:
+    """Of [agent, episode, tick], over the agents and up to each tick."""
+    agents, episodes, ticks = logs.shape
+    totals = np.empty((episodes, ticks))
+    for episode in range(episodes):
+        total = 0.0
+        for tick in range(ticks):
+            for agent in range(agents):
+                total += logs[agent, episode, tick]
+            totals[episode, tick] = total
+    return totals
 
 
 class Update(ABC):
@@ -90,10 +99,10 @@ class Centred(Update):
         self._exponents = self._zeros()
 
     def add(self, forward: Forward, weights: Weights, rewards: Rewards) -> None:
-        surprise = _surprise(weights, rewards)
+        surprise = surprises(weights, rewards)
         variances = np.einsum("et,et,et->t", weights.shares, surprise, surprise)
         spread = np.sqrt(np.average(variances, weights=weights.discounts)) + 1e-9
-        gains = _gains(forward, weights, surprise)
+        gains = gains_and_uses(forward, weights, surprise)
         for exponent, (gain, use) in zip(self._exponents, gains, strict=True):
             exponent += np.clip(STEP * gain / (use + DOUBT) / spread, -1, 1)
 
@@ -103,68 +112,14 @@ class Centred(Update):
         return self.controller.with_tables(moved)
 
 
-class CentredOnLogs(Update):
-    """The centred update for episodes that are used again and again, whose luck never evens out.
-
-    Small steps would follow that luck, and spend the effective episodes on it. So a row changes
-    only if a branch stands out from the scatter between batches, and then it goes over to that.
-    """
-
-    def __init__(self, controller: Controller) -> None:
-        super().__init__(controller)
-        self._sums, self._squares, self._batches = self._zeros(), self._zeros(), 0
-        self._one_episode = 0.0  # The variance of what one episode adds to a gain.
-
-    def add(self, forward: Forward, weights: Weights, rewards: Rewards) -> None:
-        gains = _gains(forward, weights, _surprise(weights, rewards))
-        for total, square, (gain, _) in zip(self._sums, self._squares, gains, strict=True):
-            total += gain
-            square += gain**2
-        self._batches += 1
-        self._one_episode += np.var(rewards @ weights.discounts) / weights.effective_episodes() ** 2
-
-    def result(self) -> Controller:
-        tables = []
-        for old, total, square in zip(
-            self.controller.tables, self._sums, self._squares, strict=True
-        ):
-            open_to_change = old < SETTLED
-            gain, scatter = (
-                total * open_to_change,
-                (square - total**2 / self._batches) * open_to_change,
-            )
-            errors = self._in_errors(gain, scatter)
-            if old is self.controller.move:
-                # An observation often calls for the same move in every node, so pool those too.
-                pooled = (each.sum(axis=2, keepdims=True) for each in (gain, scatter))
-                errors = np.maximum(errors, self._in_errors(*pooled) * (old > 0))
-            best = np.eye(old.shape[-1])[errors.argmax(axis=-1)]
-            changes = (best * open_to_change * errors > SURE).any(axis=-1, keepdims=True)
-            tables.append(old + changes * COMMITMENT * (best - old))
-        return self.controller.with_tables(tables)
-
-    def _in_errors(self, gain: Chances, scatter: Chances) -> Chances:
-        """A gain, in units of its standard error."""
-        seen = scatter.clip(min=0) * self._batches / max(self._batches - 1, 1)
-        unseen = UNSEEN * self._one_episode / self._batches
-        return np.asarray(gain / np.sqrt(seen + unseen + 1e-18))
-
-
-def imitated(forward: Forward) -> Controller:
-    """A Baum-Welch step towards the policy that made the log, whatever it earned."""
-    sigma = np.zeros_like(forward.c)
-    sigma[:, -1] = 1
-    # One count's worth of the old row keeps open what this batch happens not to show.
-    pairs = zip(forward.counts(sigma), forward.controller.tables, strict=True)
-    return forward.controller.with_tables([count + table for count, table in pairs])
-
-
-def _surprise(weights: Weights, rewards: Rewards) -> Chances:
+def surprises(weights: Weights, rewards: Rewards) -> Chances:
     surprise: Chances = rewards - np.einsum("et,et->t", weights.shares, rewards)
     return surprise
 
 
-def _gains(forward: Forward, weights: Weights, surprise: Chances) -> list[tuple[Chances, Chances]]:
+def gains_and_uses(
+    forward: Forward, weights: Weights, surprise: Chances
+) -> list[tuple[Chances, Chances]]:
     """For μ, λ and δ: what each entry earned beyond its row's usual, and its discounted use."""
     earnings = forward.counts(weights.shares * surprise * weights.discounts)
     uses = forward.counts(weights.shares * -np.diff(weights.discounts, append=0))

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.forward_backward import Matrix, Moves, Vector
+from agent.controllers.forward_backward import Matrix, Moves, Vector
 from agent.recording import logged_tick
 from nearsight.controller import Chances, Controller, observations
 from nearsight.description import Brief

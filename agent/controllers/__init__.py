@@ -1,0 +1,1 @@
+"""Finite-state controllers: following one, and improving one by expectation maximisation."""

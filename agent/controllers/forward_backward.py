@@ -1,0 +1,160 @@
+"""The forward and backward recursions of PoEM, over one agent's own histories.
+
+They follow the paper's supplement, with equation 2 corrected as docs/poem.md explains. Arrays are
+[episode, tick], and a tick on which the agent made no decision is skipped.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent.controllers.lanes import LANES, load, padded, room_for, spread, store, total, where
+from nearsight.controller import Chances, Controller, observations
+from nearsight.description import Brief
+from nearsight.kernels import kernel, reads, writes
+from nearsight.logs import Log
+
+Vector = Annotated[Chances, reads(np.float64, 1)]
+Matrix = Annotated[Chances, reads(np.float64, 2)]
+Moves = Annotated[Chances, reads(np.float64, 4)]
+Seen = Annotated[NDArray[np.uint32], reads(np.uint32, 2)]
+Done = Annotated[NDArray[np.uint8], reads(np.uint8, 2)]
+Logged = Annotated[NDArray[np.float32], reads(np.float32, 2)]
+Sums = Annotated[Chances, writes(np.float64, 1)]
+
+ABREAST = 4
+"""Episodes are swept this many at a time, since each decision has to wait for the one before."""
+NONE = -1
+SMALLEST = 1e-300
+"""An action that is less likely than this is impossible, so that 1 / c is a number."""
+
+
+@dataclass(frozen=True)
+class Histories:
+    seen: Seen
+    done: Done
+    chances: Logged
+    """b: the logged chance of each action, or zero where there was no decision."""
+
+    @classmethod
+    def of(cls, log: Log, brief: Brief) -> "Histories":
+        seen = observations(brief.variables, np.moveaxis(log.states, 2, 0))
+        return cls(np.ascontiguousarray(seen), log.actions, log.chances)
+
+
+class Forward:
+    """α[episode, tick, node] and c for a controller. Expected counts follow, for any weights."""
+
+    def __init__(self, controller: Controller, histories: Histories) -> None:
+        self.controller, self._chances = controller, histories.chances
+        self._start, self._choice = padded(controller.start), padded(controller.choice.T)
+        self._data = histories.seen, histories.done, histories.chances
+        self.alpha = room_for(*histories.done.shape, len(self._start))
+        self.c = np.ones(histories.done.shape)
+        model = self._start, self._choice, padded(controller.move)
+        _forward(*model, *self._data, self.alpha.ravel(), self.c)
+
+    def log_ratios(self) -> NDArray[np.float32]:
+        """log(c / b) at each decision and zero between: all that an agent tells the others."""
+        with np.errstate(divide="ignore"):
+            ratios = np.log(self.c / np.where(self._chances > 0, self._chances, np.float32(1)))
+        return np.asarray(ratios, np.float32)
+
+    def counts(self, sigma: Matrix) -> tuple[Chances, Chances, Chances]:
+        """Σ_t σ_t × how often each entry of μ, λ and δ was used up to t, given the history to t."""
+        back, nodes = padded(self.controller.move.swapaxes(2, 3)), len(self.controller.start)
+        choice, move = padded(0 * self._choice), padded(0 * back)
+        given = self._choice, back, *self._data, self.alpha.ravel(), self.c, sigma
+        ahead = padded(np.zeros((len(sigma) + 1, nodes)))
+        _backward(*given, ahead.ravel(), choice.ravel(), move.ravel())
+        start = ahead[:-1].sum(axis=0)
+        used = move[..., :nodes].swapaxes(2, 3) * self.controller.move
+        return start[:nodes] * self.controller.start, choice.T[:nodes], used
+
+
+@kernel
+def _forward(
+    start: Vector,
+    choice: Matrix,
+    move: Moves,
+    seen: Seen,
+    done: Done,
+    chances: Logged,
+    alpha: Sums,
+    c: Annotated[Chances, writes(np.float64, 2)],
+) -> None:
+    """α_τ(j) ∝ Σ_i α_τ-1(i) δ(i, m_τ-1, o_τ, j) λ(j, m_τ), and c_τ is what it summed to."""
+    (episodes, ticks), (_, observations, nodes, width) = done.shape, move.shape
+    latest, last_done = np.full(episodes, NONE), np.zeros(episodes, np.uint8)
+    for first in range(0, episodes, ABREAST):
+        for tick in range(ticks):
+            for episode in range(first, min(first + ABREAST, episodes)):
+                e, t = np.uint64(episode), np.uint64(tick)
+                if not chances[e, t]:
+                    continue
+                m, before, now = done[e, t], latest[e], (episode * ticks + tick) * width
+                row = (last_done[e] * observations + seen[e, t]) * nodes
+                sums = spread(0.0)
+                for block in range(width // LANES):
+                    j = block * LANES
+                    reached = load(start, j) if before == NONE else spread(0.0)
+                    for i in range(0 if before == NONE else nodes):
+                        share = alpha[np.uint64(before + i)]
+                        if share:
+                            reached = reached + spread(share) * load(move, (row + i) * width + j)
+                    sums = sums + store(alpha, now + j, reached * load(choice, m * width + j))
+                chance = total(sums) if total(sums) > SMALLEST else 0.0
+                scale = spread(1 / chance if chance else 0.0)
+                for block in range(width // LANES):
+                    store(alpha, now + block * LANES, load(alpha, now + block * LANES) * scale)
+                c[e, t], latest[e], last_done[e] = chance, now, m
+
+
+@kernel
+def _backward(
+    choice: Matrix,
+    back: Moves,
+    seen: Seen,
+    done: Done,
+    chances: Logged,
+    alpha: Vector,
+    c: Matrix,
+    sigma: Matrix,
+    ahead: Sums,
+    choices: Sums,
+    moves: Sums,
+) -> None:
+    """One sweep serves every t: B_τ = Σ_{t ≥ τ} σ_t c_τ β_{t,τ}.
+
+    `back` is δ with its two nodes swapped, as `moves` is, which lacks its factor δ. `ahead` holds
+    λ B_τ+1 / c_τ+1 for each episode, and then one spare row.
+    """
+    (episodes, ticks), (_, observations, nodes, width) = done.shape, back.shape
+    future = ahead[episodes * width :]  # λ B_τ
+    earned, next_seen = np.zeros(episodes), np.zeros(episodes, np.uint32)
+    for first in range(0, episodes, ABREAST):
+        for ago in range(ticks):
+            for episode in range(first, min(first + ABREAST, episodes)):
+                e, t = np.uint64(episode), np.uint64(ticks - 1 - ago)
+                earned[e] += sigma[e, t]  # A decision owns the ticks until the agent's next one.
+                if not chances[e, t]:
+                    continue
+                now, own = (episode * ticks + ticks - 1 - ago) * width, episode * width
+                row, chosen = (done[e, t] * observations + next_seen[e]) * nodes, done[e, t] * width
+                for block in range(width // LANES):
+                    i = block * LANES
+                    shares, onward = load(alpha, now + i), spread(earned[e])
+                    for j in range(nodes):
+                        on, place = ahead[np.uint64(own + j)], (row + j) * width + i
+                        if on:
+                            onward = onward + spread(on) * load(back, place)
+                            store(moves, place, load(moves, place) + spread(on) * shares)
+                    store(choices, chosen + i, load(choices, chosen + i) + shares * onward)
+                    # In a node that cannot be reached, B could grow beyond a float.
+                    store(future, i, where(shares, onward) * load(choice, chosen + i))
+                scale = spread(1 / c[e, t] if c[e, t] else 0.0)
+                for block in range(width // LANES):
+                    store(ahead, own + block * LANES, load(future, block * LANES) * scale)
+                earned[e], next_seen[e] = 0.0, seen[e, t]

@@ -1,0 +1,83 @@
+"""What learning from a fixed log needs besides EM: a start near the log, and doubt of its luck."""
+
+from typing import Self
+
+import numpy as np
+
+from agent.controllers.em import Rewards, Update, Weights, gains_and_uses, surprises
+from agent.controllers.forward_backward import Forward, Histories
+from nearsight.controller import Chances, Controller
+
+SURE = 3.0
+"""By how many standard errors a branch must beat its row. A log tests thousands of branches."""
+CONTRADICTED = -1.0
+UNSEEN = 20
+"""A few lucky uses of a branch can agree, so this many more are taken to scatter."""
+COMMITMENT = 0.9
+SETTLED = 0.75
+"""A branch this likely is left alone: making it likelier would only cost effective episodes."""
+
+
+class CentredOnLogs(Update):
+    """The centred update for episodes that are used again and again, whose luck never evens out.
+
+    Small steps would follow that luck, and spend the effective episodes on it. So a row changes
+    only if a branch stands out from the scatter between batches, and then it goes over to that.
+    """
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        # For each table: the sums over batches of gain, gain², use and use².
+        self._moments = [np.zeros((4, *table.shape)) for table in controller.tables]
+        self._return_variances: list[float] = []
+
+    def add(self, forward: Forward, weights: Weights, rewards: Rewards) -> None:
+        gains = gains_and_uses(forward, weights, surprises(weights, rewards))
+        for moments, (gain, use) in zip(self._moments, gains, strict=True):
+            moments += gain, gain**2, use, use**2
+        self._return_variances.append(float(np.var(rewards @ weights.discounts)))
+
+    def result(self, after_others: Self | None = None) -> Controller:
+        """`after_others` is the same log, weighed again once other agents had made changes."""
+        tables = []
+        for index, old in enumerate(self.controller.tables):
+            support = self._support(index)
+            if after_others:  # Their changes leave fewer episodes: too few to insist on.
+                since = after_others._support(index)
+                support = np.where(since < CONTRADICTED, since, np.maximum(support, since))
+            best = np.eye(old.shape[-1])[support.argmax(axis=-1)]
+            changes = support.max(axis=-1, keepdims=True) > SURE
+            tables.append(old + changes * COMMITMENT * (best - old))
+        return self.controller.with_tables(tables)
+
+    def _support(self, index: int) -> Chances:
+        """The gain of each branch of a table that could be made likelier, in standard errors."""
+        table, batches = self.controller.tables[index], len(self._return_variances)
+        open_to_change = (table > 0) & (table < SETTLED)
+        moments = self._moments[index] * open_to_change
+        moments[1::2] = (moments[1::2] - moments[::2] ** 2 / batches).clip(min=0)
+        support = self._in_errors(*moments)
+        if table is self.controller.move:
+            # An observation often calls for the same move in every node, so pool those too.
+            support = np.maximum(support, self._in_errors(*moments.sum(axis=3, keepdims=True)))
+        return np.asarray(support * open_to_change)
+
+    def _in_errors(self, gain: Chances, scatter: Chances, use: Chances, swing: Chances) -> Chances:
+        one_use = swing / (use + 1e-300)  # For rare events, variance / mean is the size of one.
+        unseen = UNSEEN * np.mean(self._return_variances) * one_use**2
+        return np.asarray(gain / np.sqrt(scatter + unseen + 1e-24))
+
+
+def imitated(forward: Forward) -> Controller:
+    """A Baum-Welch step towards the policy that made the log, whatever it earned."""
+    sigma = np.zeros_like(forward.c)
+    sigma[:, -1] = 1
+    # One count's worth of the old row keeps open what this batch happens not to show.
+    pairs = zip(forward.counts(sigma), forward.controller.tables, strict=True)
+    return forward.controller.with_tables([count + table for count, table in pairs])
+
+
+def as_noisy_as(histories: Histories, controller: Controller, most: float) -> Controller:
+    """With the noise under which these histories are likeliest, so that most of them count."""
+    candidates = [controller.noisy(noise) for noise in np.linspace(0, most, 11)]
+    return max(candidates, key=lambda each: Forward(each, histories).log_ratios().sum())
