@@ -26,6 +26,7 @@ HELLO_SECONDS = 1.5
 FIRST_RECONNECT_SECONDS = 4
 LAST_RECONNECT_SECONDS = 30
 BROKEN_HANDSHAKES = 5
+AT_ONCE = int(zmq.NOBLOCK)
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ class Connection:
 
 def _send(socket: Socket, payload: bytes) -> None:
     try:
-        socket.send(payload, zmq.NOBLOCK.value)
+        socket.send(payload, AT_ONCE)
     except zmq.Again:
         log.debug("The queue is full. The server will ask again.")
 

@@ -30,6 +30,7 @@ class LiveEpisode:
     def __init__(self, learner: Learner, begin: Begin) -> None:
         self._learner = learner
         self._perception = Perception(learner.brief, begin.copies)
+        self._shape = (begin.copies,)
         self._action_count = len(learner.brief.actions)
         self._action_counts = np.array([self._action_count])
         self.view = self._perception.view(begin.view, None)
@@ -87,13 +88,13 @@ class LiveEpisode:
 
     def _checked(self, actions: ArrayLike) -> JointActions:
         chosen = np.asarray(actions)
-        if chosen.shape != (self.view.copies,) or chosen.dtype.kind not in "iub":
+        if chosen.shape != self._shape or chosen.dtype.kind not in "iub":
             raise ValueError(
                 f"act() takes one integer for each of {self.view.copies} copies, "
                 f"not {chosen.dtype} with shape {chosen.shape}"
             )
         row = np.ascontiguousarray(chosen, np.uint8)[None]
-        survived_cast = chosen.dtype == np.uint8 or np.array_equal(row[0], chosen)
-        if not (survived_cast and all_below(row, self._action_counts, 256)):
+        survived_cast = chosen.dtype.char == "B" or np.array_equal(row[0], chosen)
+        if not (survived_cast and all_below(row, self._action_counts)):
             raise ValueError(f"act() takes actions from 0 to {self._action_count - 1}")
         return row

@@ -11,6 +11,8 @@ from nearsight.learner import Learner, Measures
 from nearsight.saved_state import pack_arrays, unpack_arrays
 from nearsight.wire import decode, encode
 
+NOTICES = m.Wait, m.Refused, m.Bye
+
 
 class Agent:
     """Answers each numbered request once and in order, however often or late it arrives."""
@@ -29,21 +31,13 @@ class Agent:
 
     def receive(self, payload: bytes | memoryview) -> bytes | None:
         """Take one message from the server, and return the reply if it has one."""
-        epoch, number, message = decode(payload)
-        match message:
-            case m.Wait():
-                self.awaited = message.awaited
-                return None
-            case m.Refused():
-                raise RunFailed(f"The server refused this agent: {message.reason}.")
-            case m.Bye(error=str(error)):
-                raise NothingToJoin(f"The run failed: {error}")
-            case m.Bye():
-                self.finished = True
-                return None
-            case m.Welcome() if message.run != self._run or epoch > self._epoch:
-                self._start_epoch(epoch, message)
-
+        envelope = decode(payload)
+        epoch, number, message = envelope.epoch, envelope.number, envelope.message
+        if isinstance(message, NOTICES):
+            self._heed(message)
+            return None
+        if isinstance(message, m.Welcome) and (message.run != self._run or epoch > self._epoch):
+            self._start_epoch(epoch, message)
         behind = self._next_number - number
         if epoch != self._epoch or not 0 <= behind <= len(self._recent_replies):
             return None  # Stale, or early. The server repeats whatever it still needs.
@@ -52,6 +46,17 @@ class Agent:
         self._recent_replies.append(encode(self._answer(message), epoch, number))
         self._next_number += 1
         return self._recent_replies[-1]
+
+    def _heed(self, notice: m.Wait | m.Refused | m.Bye) -> None:
+        match notice:
+            case m.Wait():
+                self.awaited = notice.awaited
+            case m.Refused():
+                raise RunFailed(f"The server refused this agent: {notice.reason}.")
+            case m.Bye(error=str(error)):
+                raise NothingToJoin(f"The run failed: {error}")
+            case m.Bye():
+                self.finished = True
 
     def _start_epoch(self, epoch: int, welcome: m.Welcome) -> None:
         self._run, self._epoch, self._next_number = welcome.run, epoch, 0

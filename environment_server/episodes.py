@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict, deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,7 +17,7 @@ from environment_server.samples import Truth
 from environment_server.views import Door
 from environment_server.world_guard import WorldGuard
 from nearsight.description import Sight
-from nearsight.digits import DigitCodec, all_below
+from nearsight.digits import DigitCodec, OutOfRange
 from nearsight.messages import MAX_BATCHES, Act, Begin, Done, Inbox, Message, Post, Request
 from nearsight.view import JointActions
 from nearsight.world import State
@@ -88,7 +88,7 @@ def _batch(
     noise = np.random.default_rng(plan.seed("sight", *place))
     post_office = PostOffice(plan, copies, journal.steps, place)
     door = Door(plan, play.sight, copies, with_rewards=play.learning)
-    codec = plan.action_codec(copies)
+    codec = DigitCodec("actions", list(map(len, plan.layout.actions)), copies)
     phase = "training" if play.learning else "evaluation"
     moment = functools.partial(Moment, phase, journal.episodes, journal.ticks, batch, copies)
 
@@ -102,7 +102,7 @@ def _batch(
             replies = yield (Inbox(batch, each) for each in inboxes), moment(tick, None, fates)
         if over:
             break
-        actions = _joint_action(all_of_kind(Act, replies), codec, world.state, plan.layout.actions)
+        actions = _joint_action(all_of_kind(Act, replies), codec, world.state)
         rewards = world.step(actions, returns)
         before, now, tick = now, door.look(world.state, noise), tick + 1
         over = world.over or tick == play.ticks
@@ -116,19 +116,16 @@ def _batch(
     played.exhausted += [agent for agent, done in enumerate(dones) if done.exhausted]
 
 
-def _joint_action(
-    acts: list[Act], codec: DigitCodec, state: State, names: Sequence[tuple[str, ...]]
-) -> JointActions:
+def _joint_action(acts: list[Act], codec: DigitCodec, state: State) -> JointActions:
     for agent, act in enumerate(acts):
         if len(act.actions) != codec.row_bytes:
             raise AgentFault(
                 agent, f"its actions take {len(act.actions)} bytes, not {codec.row_bytes}"
             )
-    actions = codec.unchecked(b"".join([act.actions for act in acts]), len(acts))
-    if not all_below(actions, np.fromiter(map(len, names), np.int64), codec.bound):
-        for agent, largest in enumerate(actions.max(axis=1)):
-            if largest >= len(names[agent]):
-                raise AgentFault(agent, f"action {largest} is not one of its {len(names[agent])}")
+    try:
+        actions = codec.unpack(b"".join([act.actions for act in acts]), len(acts))
+    except OutOfRange as error:
+        raise AgentFault(error.row, "it chose an action that it does not have") from None
     deciding = True if state.deciding is None else state.deciding
     if state.allowed is not None:
         allowed = np.take_along_axis(state.allowed, actions[:, None], axis=1)[:, 0]

@@ -14,6 +14,7 @@ from nearsight.limits import MAX_MESSAGE_BYTES
 from nearsight.sockets import TOKEN_LENGTH, Socket, new_socket
 
 WATCH_SECONDS = 0.05
+MORE = int(zmq.SNDMORE)  # pyzmq is slower with its own enumerations.
 ZAP_DOMAIN = "nearsight"
 ZAP_ENFORCE_DOMAIN = 93  # With it, CURVE admits nobody if the authenticator is not running.
 
@@ -24,7 +25,7 @@ class Listener:
         self.endpoint = socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
     def send(self, address: bytes, payload: bytes) -> None:
-        self._socket.send(address, zmq.SNDMORE.value)
+        self._socket.send(address, MORE)
         self._socket.send(payload, copy=False)
 
     def serve(self, server: Server[Any], watch: Callable[[], None]) -> None:

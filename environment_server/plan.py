@@ -7,7 +7,6 @@ from pathlib import Path
 
 from environment_server.neighbourhoods.neighbourhood import Neighbourhood
 from nearsight.description import Brief
-from nearsight.digits import DigitCodec
 from nearsight.settings import Experiment
 from nearsight.world import Layout, World
 
@@ -24,9 +23,6 @@ class Plan:
     def layout(self) -> Layout:
         return self.world.layout
 
-    def action_codec(self, copies: int) -> DigitCodec:
-        return DigitCodec("actions", [max(map(len, self.layout.actions))], copies)
-
     def seed(self, *place: object) -> int:
         """The seed for one use at one place in the schedule. A hash, so one tells of no other."""
         digest = hashlib.sha256(repr((self.experiment.seed, *place)).encode()).digest()
@@ -42,7 +38,7 @@ class Plan:
             id=agent,
             variables=layout.variables,
             actions=tuple(layout.actions[agent]),
-            most_actions=max(map(len, layout.actions)),
+            most_actions=layout.most_actions,
             discount=layout.discount,
             reward_range=layout.reward_range,
             moving=self.neighbourhood.moving,
@@ -51,4 +47,5 @@ class Plan:
             settings={key: each for key, each in settings.items() if not isinstance(each, Path)},
             seed=self.seed("learner", agent),
             record=self.experiment.training.record,
+            mail_delay=self.experiment.mail.delay,
         )

@@ -2,8 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +15,12 @@ from nearsight.errors import BadInput
 from nearsight.kernels import Flags
 from nearsight.messages import PackedLetter, Post
 from nearsight.sections import suggest
-from nearsight.view import NOBODY
+from nearsight.view import NOBODY, Roster
 
 MOST_ROUNDS_PER_TICK = 10_000
+
+Where = Flags | bool
+"""Some of the copies. True is all of them and False is none, which spares most mail any arrays."""
 
 
 class InTransit(NamedTuple):
@@ -32,7 +34,9 @@ class PostOffice:
 
     def __init__(self, plan: Plan, copies: int, step: int, place: tuple[object, ...]) -> None:
         self._plan, self._settings, self._place = plan, plan.experiment.mail, place
-        self._everywhere = np.ones(copies, np.bool_)
+        self._copies = copies
+        self._rosters: Sequence[Roster] = ()
+        self._reach: list[dict[int, Where]] = []
         self._reaches_all = self._settings.distance == "all"
         self._step = step
         self._spent: defaultdict[int, np.typing.NDArray[np.int64]] = defaultdict(
@@ -59,11 +63,13 @@ class PostOffice:
             for side, cut in zip(self._sides, self._settings.partitions, strict=True)
             if self._step in range(*cut.steps) and tick in range(*cut.ticks)
         ]
+        if scene.mail is not self._rosters:
+            self._rosters, self._reach = scene.mail, list(map(self._in_reach, scene.mail))
+        due = self._due[tick + delay, self._round]
         for sender, post in enumerate(posts):
-            for receiver, letter, in_reach in self._addressed(sender, post, scene):
-                cut_off = any((sender in side) != (receiver in side) for side in cuts)
-                sent = self._send(sender, receiver, letter, in_reach, cut_off, delay)
-                self._due[tick + delay, self._round].append(sent)
+            for receiver, letter, in_reach in self._addressed(sender, post):
+                cut_off = bool(cuts) and any((sender in s) != (receiver in s) for s in cuts)
+                due.append(self._send(sender, receiver, letter, in_reach, cut_off, delay))
 
         inboxes: list[list[PackedLetter]] = [[] for _ in posts]
         arriving = self._due.pop((tick, self._round), [])
@@ -75,17 +81,26 @@ class PostOffice:
     def undelivered(self) -> list[Fate]:
         """What is still on its way is lost when the episode ends."""
         fates = (each.fate for waiting in self._due.values() for each in waiting)
-        return [fate._replace(bytes=0, late=0, lost=fate.lost + fate.late) for fate in fates]
+        return [
+            Fate(tick, sender, receiver, 0, (delivered, lost + late, 0, refused))
+            for tick, sender, receiver, _, (delivered, lost, late, refused) in fates
+        ]
 
     @functools.cached_property
     def _sides(self) -> list[set[int]]:
         return partition_sides(self._plan)
 
-    def _addressed(
-        self, sender: int, post: Post, scene: Scene
-    ) -> Iterator[tuple[int, PackedLetter, Flags]]:
+    def _in_reach(self, roster: Roster) -> dict[int, Where]:
+        """Whom the roster's owner can write to, and in which copies."""
+        owner, others = roster.agents[0, 0], roster.agents[1:]
+        if self._reaches_all:
+            return {agent: True for agent in range(len(self._plan.layout.agents)) if agent != owner}
+        fixed, seen = others.shape[1] == 1, np.unique(others).tolist()
+        return {each: fixed or (others == each).any(axis=0) for each in seen if each != NOBODY}
+
+    def _addressed(self, sender: int, post: Post) -> Iterator[tuple[int, PackedLetter, Where]]:
         """Each receiver and its letter, with the copies in which it is in reach."""
-        agents, copies = len(scene.mail), len(self._everywhere)
+        agents, copies, reach = len(self._reach), self._copies, self._reach[sender]
         if len({letter.agent for letter in post.letters}) < len(post.letters):
             raise AgentFault(sender, "it posted two letters to one address in one round")
         for letter in post.letters:
@@ -95,45 +110,41 @@ class PostOffice:
                 raise AgentFault(
                     sender, f"it wrote to {letter.agent}, which is no other agent's id"
                 )
-            others = scene.mail[sender].agents[1:]
-            if letter.agent is not None:
-                receivers = [letter.agent]
-            elif self._reaches_all:
-                receivers = [agent for agent in range(agents) if agent != sender]
-            else:
-                receivers = [agent for agent in np.unique(others).tolist() if agent != NOBODY]
-            for receiver in receivers:
-                near = self._reaches_all or (others == receiver).any(axis=0)
-                yield receiver, letter, self._everywhere & near
+            for receiver in reach if letter.agent is None else [letter.agent]:
+                yield receiver, letter, reach.get(receiver, False)
 
     def _send(
         self,
         sender: int,
         receiver: int,
         letter: PackedLetter,
-        in_reach: Flags,
+        in_reach: Where,
         cut_off: bool,
         delay: int,
     ) -> InTransit:
-        copies, accepted = len(in_reach), in_reach
-        if self._settings.budget is not None:
+        copies, settings, accepted = self._copies, self._settings, in_reach
+        if settings.budget is not None:
             cost, spent = len(letter.data) // copies, self._spent[sender]
-            accepted = in_reach & (spent + cost <= self._settings.budget * (self._tick + 1))
+            accepted = in_reach & (spent + cost <= settings.budget * (self._tick + 1))
             spent += cost * accepted
         arrived = accepted & (not cut_off)
-        if self._settings.loss:
-            arrived &= self._rng.random(copies, np.float32) >= self._settings.loss
+        if settings.loss:
+            arrived = arrived & (self._rng.random(copies, np.float32) >= settings.loss)
 
-        offered = int(np.count_nonzero(in_reach)) if letter.agent is None else copies
-        sent, count = int(np.count_nonzero(accepted)), int(np.count_nonzero(arrived))
-        letter = replace(letter, agent=sender, arrived=None, late=delay)
-        if count < copies:
-            data = np.frombuffer(letter.data, letter.dtype).reshape(-1, copies)[:, arrived]
-            letter = replace(letter, data=data.tobytes(), arrived=arrived.tobytes())
+        offered = self._count(in_reach) if letter.agent is None else copies
+        sent, count = self._count(accepted), self._count(arrived)
+        data, marks = letter.data if count else b"", None
+        if 0 < count < copies:
+            data = np.frombuffer(data, letter.dtype).reshape(-1, copies)[:, arrived].tobytes()
+            marks = np.asarray(arrived).tobytes()
         on_time, late = (0, count) if delay else (count, 0)
         counts = on_time, sent - count, late, offered - sent
-        fate = Fate(self._tick, sender, receiver, len(letter.data), *counts)
-        return InTransit(letter if count else None, fate)
+        delivered = PackedLetter(sender, letter.dtype, letter.numbers, data, marks, delay)
+        fate = Fate(self._tick, sender, receiver, len(data), counts)
+        return InTransit(delivered if count else None, fate)
+
+    def _count(self, where: Where) -> int:
+        return self._copies * where if isinstance(where, bool) else int(np.count_nonzero(where))
 
 
 def partition_sides(plan: Plan) -> list[set[int]]:

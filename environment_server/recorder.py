@@ -1,17 +1,19 @@
 """Records each message as it really went out or came in, with its place in the run."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-import msgpack
+from msgspec import msgpack
 
 from environment_server.plan import Plan
 from environment_server.samples import Sampler, Truth
-from environment_server.trace_log import Fate, TraceLog
+from environment_server.trace_log import KIND_CODES, Fate, TraceLog
 from nearsight import trace_format as tf
 from nearsight.messages import Inbox, Message
 from nearsight.wire import KINDS
 
+CODES = {kind: KIND_CODES[name] for kind, name in KINDS.items()}
 NO_MOMENT = tf.MOMENT.pack(tf.UNKNOWN, tf.UNKNOWN, tf.UNKNOWN, tf.UNKNOWN, 0)
 
 
@@ -74,22 +76,24 @@ class Recorder:
     def letters(self, moment: Moment) -> None:
         """A letter's row has the tick on which it was sent, and the round that settled it."""
         if self._log:
-            for tick, *fate in moment.fates:
+            for tick, fates in itertools.groupby(moment.fates, lambda fate: fate.tick):
                 place = _pack(self._next_round - 1, moment._replace(tick=tick))
-                self._log.row(place, "letter", *fate)
+                for fate in fates:
+                    self._log.row(place, KIND_CODES["letter"], *fate[1:])
 
     def stray(self, kind: str, sender: int, receiver: int, size: int) -> None:
         """A message that belongs to no round."""
         if self._log:
-            self._log.row(NO_MOMENT, kind, sender, receiver, size, 1, 0, 0, 0)
+            self._log.row(NO_MOMENT, KIND_CODES[kind], sender, receiver, size, (1, 0, 0, 0))
 
     def rewind(self, to_round: int) -> None:
         """The run goes on from a checkpoint, so all that was recorded after it is undone."""
         self._next_round = to_round
         if self._log:
             self._log.forget_totals()
-            self._log.row(_pack(to_round, BETWEEN_EPISODES), "rewind", *[0] * 7)
-            self._log.contents(msgpack.packb([to_round, None]))
+            place = _pack(to_round, BETWEEN_EPISODES)
+            self._log.row(place, KIND_CODES["rewind"], 0, 0, 0, (0, 0, 0, 0))
+            self._log.contents(to_round, tf.REWIND, b"")
 
     def commit(self) -> int:
         """Make the trace so far durable. Return the round that a recovery would rewind to."""
@@ -101,21 +105,19 @@ class Recorder:
 class _LoggedRound(RoundRecord):
     def __init__(self, log: TraceLog, number: int, moment: Moment, sampler: Sampler | None) -> None:
         self._log, self._number, self._moment, self._sampler = log, number, moment, sampler
-        self._place = _pack(number, moment)
+        self._place, self._copies = _pack(number, moment), (moment.copies, 0, 0, 0)
         self._requests: list[Message] = []
         self._replies: dict[int, Message] = {}
 
     def request(self, agent: int, message: Message, size: int) -> None:
         if isinstance(message, Inbox):  # Its letters have rows of their own.
             size -= sum(len(letter.data) for letter in message.letters)
-        kind = KINDS[type(message)]
-        self._log.row(self._place, kind, tf.SERVER, agent, size, self._moment.copies, 0, 0, 0)
+        self._log.row(self._place, CODES[type(message)], tf.SERVER, agent, size, self._copies)
         if self._sampler:
             self._requests.append(message)
 
     def reply(self, agent: int, message: Message, size: int) -> None:
-        kind = KINDS[type(message)]
-        self._log.row(self._place, kind, agent, tf.SERVER, size, self._moment.copies, 0, 0, 0)
+        self._log.row(self._place, CODES[type(message)], agent, tf.SERVER, size, self._copies)
         if self._sampler:
             self._replies[agent] = message
 
@@ -126,8 +128,9 @@ class _LoggedRound(RoundRecord):
         replies = [self._replies[agent] for agent in range(len(self._replies))]
         sample = self._sampler.sample(moment.copies, moment.truth, self._requests, replies)
         place = {"epoch": epoch, "number": number, "phase": moment.phase, "batch": moment.batch}
-        body = msgpack.packb(place | sample, default=vars)
-        self._log.contents(msgpack.packb([self._number, moment.first_tick + moment.tick, body]))
+        self._log.contents(
+            self._number, moment.first_tick + moment.tick, msgpack.encode(place | sample)
+        )
 
 
 def _pack(number: int, moment: Moment) -> bytes:

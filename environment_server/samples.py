@@ -6,10 +6,10 @@ The cut is made from the bytes that were sent, so an audit sees what the agent s
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from environment_server.plan import Plan
 from environment_server.views import Scene
@@ -72,7 +72,7 @@ class _FirstCopy:
     def __init__(self, plan: Plan, copies: int) -> None:
         self._copies, self._roster_width = copies, copies if plan.neighbourhood.moving else 1
         self._states = DigitCodec("states", [each.size for each in plan.layout.variables], copies)
-        self._actions = plan.action_codec(copies)
+        self._actions = DigitCodec("actions", [plan.layout.most_actions], copies)
         self._sums = functools.cache(lambda size: DigitCodec("reward", [size], copies))
 
     def of(self, message: m.Message) -> m.Message:

@@ -14,7 +14,7 @@ from environment_server.steps import Steps
 from nearsight.errors import ProtocolError, RunFailed
 from nearsight.messages import Bye, Failed, Hello, Refused, Wait
 from nearsight.trace_format import SERVER
-from nearsight.wire import KINDS, decode, encode
+from nearsight.wire import AN_AGENT, KINDS, decode, encode
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,8 @@ class Server(Generic[Result]):
         agent = None
         try:
             agent = self.seats.owner(credential)
-            epoch, number, message = decode(payload)
+            envelope = decode(payload, AN_AGENT)
+            message = envelope.message
             if self._farewell:
                 self.job.recorder.stray(KINDS[type(message)], agent, SERVER, len(payload))
                 return self._tell(agent, self._farewell, address)
@@ -88,8 +89,8 @@ class Server(Generic[Result]):
                 self.lose(agent, f"The server refused it: {error}.")
             return None
         seated = address == self.seats[agent].address
-        if seated and epoch == self._rounds.epoch and not isinstance(message, Failed):
-            if self._rounds.accept(agent, number, message, len(payload)):
+        if seated and envelope.epoch == self._rounds.epoch and not isinstance(message, Failed):
+            if self._rounds.accept(agent, envelope.number, message, len(payload)):
                 self._advance()
             return None
         # Anything else is from before a recovery. If its sender is alive, it will say hello again.

@@ -14,18 +14,19 @@ from nearsight.run_folder import atomically
 FLUSH_SECONDS = 0.25
 KIND_CODES = {kind: code for code, kind in enumerate(tf.KINDS)}
 
+Copies = tuple[int, int, int, int]
+"""How many of a message's copies were delivered, lost, late and refused."""
+
 
 class Fate(NamedTuple):
-    """What became of a letter: its bytes as delivered, and how many of its copies met each end."""
+    """What became of a letter."""
 
     tick: int
     sender: int
     receiver: int
     bytes: int
-    delivered: int
-    lost: int
-    late: int
-    refused: int
+    """As delivered."""
+    copies: Copies
 
 
 class TraceLog:
@@ -53,20 +54,18 @@ class TraceLog:
         return tf.losses(self._description)
 
     def row(
-        self, moment: bytes, kind: str, sender: int, receiver: int, size: int, *copies: int
+        self, moment: bytes, kind: int, sender: int, receiver: int, size: int, copies: Copies
     ) -> None:
-        """`copies` counts those delivered, lost, late and refused."""
-        code, now = KIND_CODES[kind], time.time() - self._began
-        if self._description["totals_from_round"] is None or kind == "rewind":
-            self._rows.write(
-                moment + tf.MESSAGE.pack(code, sender, receiver, now, size, 1, *copies)
-            )
-            self._size += tf.ROW.itemsize
+        if self._description["totals_from_round"] is None or kind == KIND_CODES["rewind"]:
+            now = time.time() - self._began
+            row = moment + tf.MESSAGE.pack(kind, sender, receiver, now, size, 1, *copies)
+            self._size += self._rows.write(row)
         else:
-            totals = self._totals.setdefault((moment[-1], code, sender, receiver), [0] * 6)
+            totals = self._totals.setdefault((moment[-1], kind, sender, receiver), [0] * 6)
             totals[:] = map(sum, zip(totals, (size, 1, *copies), strict=True))
 
-    def contents(self, record: bytes) -> None:
+    def contents(self, number: int, tick: int, record: bytes) -> None:
+        self._size += self._contents.write(tf.RECORD.pack(number, tick, len(record)))
         self._size += self._contents.write(record)
 
     def begin_round(self, number: int) -> None:

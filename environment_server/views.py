@@ -42,7 +42,8 @@ class Cutter:
         agents, _, copies = everything.shape
         if self._same_for_all:  # Then each agent's rows need packing only once.
             packed = self.codec.pack(everything.reshape(-1, copies)).reshape(agents, -1)
-            return (packed.take(roster.agents, axis=0).tobytes() for roster in rosters)
+            rows = [each.tobytes() for each in packed]
+            return (b"".join([rows[seen] for seen in each.agents.flat]) for each in rosters)
         views = (gather(roster.agents, everything, self._periods) for roster in rosters)
         return (self.codec.pack(view.reshape(-1, copies)).tobytes() for view in views)
 
@@ -54,10 +55,11 @@ class Door:
         reach = plan.experiment.mail.reach(sight)
         # Mail that reaches everyone needs no roster.
         self._distances = *astuple(sight), sight.states if reach == EVERYONE else reach
-        action = Variable("action", max(map(len, layout.actions)))
+        action = Variable("action", layout.most_actions)
         self._states = Cutter("states", layout.variables, copies, neighbourhood.moving)
         self._actions = Cutter("actions", [action], copies, neighbourhood.moving)
         self._sums = functools.cache(lambda size: DigitCodec("reward", [size], copies))
+        self._most_reward = int(layout.reward_range[1])
         self._everyone = np.arange(len(layout.agents), dtype=np.int16)[:, None]
         self._scene: Scene | None = None
 
@@ -71,14 +73,13 @@ class Door:
         return Scene(state, *self._scene[1:])
 
     def views(self, now: Scene, before: Scene | None = None) -> Iterator[PackedView]:
-        allowed, deciding = now.state.allowed, now.state.deciding
+        allowed, deciding, actions = now.state.allowed, now.state.deciding, self._layout.actions
         unchanged = before is not None and before.states is now.states
         for agent, states in enumerate(self._states.cut(now.state.variables, now.states)):
-            own_actions = len(self._layout.actions[agent])
             yield PackedView(
                 states,
                 None if unchanged else _packed(now.states[agent]),
-                None if allowed is None else allowed[agent, :own_actions].tobytes(),
+                None if allowed is None else allowed[agent, : len(actions[agent])].tobytes(),
                 None if deciding is None else deciding[agent].tobytes(),
             )
 
@@ -112,8 +113,8 @@ class Door:
 
     def _reward(self, seen: Ids, rewards: Rewards) -> bytes | WholeReward:
         """The mean over those seen. Small whole numbers travel as their sum, in a few bits."""
-        size = len(seen) * int(self._layout.reward_range[1]) + 1
-        if rewards.dtype == np.uint8 and seen.shape[1] == 1 and size <= 256:
+        size = len(seen) * self._most_reward + 1
+        if rewards.itemsize == 1 and seen.shape[1] == 1 and size <= 256:
             sums, count = sum_over(seen, rewards)
             return WholeReward(self._sums(size).pack(sums).tobytes(), size, count)
         return mean_over(seen, rewards).tobytes()

@@ -11,7 +11,6 @@ from nearsight.description import state_dtype
 from nearsight.digits import all_below
 from nearsight.errors import BadInput, RunFailed
 from nearsight.kernels import kernel, writes
-from nearsight.limits import MAX_VALUES
 from nearsight.plugins import failure
 from nearsight.view import JointActions, States
 from nearsight.world import Rewards, State, World
@@ -69,10 +68,8 @@ class WorldGuard:
         variables = self._variables(np.asarray(state.variables))
         if self._tick == self._layout.horizon:
             terminated = np.ones(self._shape, np.bool_)
-        masks = state.allowed, state.deciding, state.terminated, state.truncated
-        if variables is state.variables and all(
-            mask is None for mask in (*masks, terminated, self._finished)
-        ):
+        unmasked = state.allowed is state.deciding is state.terminated is state.truncated is None
+        if variables is state.variables and unmasked and terminated is self._finished is None:
             return state
 
         terminated = _either(terminated, self._mask("terminated", state.terminated))
@@ -100,7 +97,7 @@ class WorldGuard:
         variables = self._array("variables", given, self._dtype, shape)
         survived_cast = given.dtype == self._dtype or np.array_equal(variables, given)
         rows = variables.reshape(-1, shape[2])
-        if not (survived_cast and all_below(rows, self._sizes, MAX_VALUES)):
+        if not (survived_cast and all_below(rows, self._sizes)):
             for index, variable in enumerate(self._layout.variables):
                 for value in np.setdiff1d(given[:, index], np.arange(variable.size)):
                     raise self._fault(

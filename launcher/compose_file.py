@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import tomli_w
-
 from agent.learners import LEARNERS
 from environment_server.plan import Plan
 from launcher.experiment_file import Table
 from launcher.key_files import service_name
+from nearsight.inline_toml import inline
 
 CHECKOUT = Path(__file__).parents[1]
 AGENT_USER = 10001
@@ -64,7 +63,7 @@ def compose_file(plan: Plan, file: Path | None, overrides: Table, folder: Path) 
     typed = overrides | {key: str(value) for key, (value, _) in inputs.items() if key in overrides}
     server_command = ["serve-in-compose", *([str(file.resolve())] if file else [])]
     for key, value in typed.items():
-        server_command += ["--set", f"{key}={_toml(value)}"]
+        server_command += ["--set", f"{key}={inline(value)}"]
     agent_command = ["agent", "/key/agent.key", "--server", "server", "--supervised"]
     agent_command += ["--timeout", f"{experiment.cluster.timeout + AGENT_PATIENCE_SECONDS:g}"]
     if experiment.learner["name"] not in LEARNERS:
@@ -129,15 +128,6 @@ def _subnet(index: int, services: list[str], folder: Path) -> str:
 def _relative(path: Path, folder: Path) -> str:
     relative = os.path.relpath(path, folder.resolve())
     return relative if relative.startswith(("../", ".")) else f"./{relative}"
-
-
-def _toml(value: Any) -> str:
-    """One value, inline."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    return tomli_w.dumps({"v": value}).removeprefix("v = ").strip()
 
 
 def _yaml(value: object) -> str:

@@ -1,11 +1,10 @@
 """Writes controllers out for people: as a file that can be read back, and as a state diagram."""
 
 import itertools
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from nearsight.controller import Chances, Controller
 from nearsight.controller_file import FORMAT, labels_of
 from nearsight.description import Brief
+from nearsight.inline_toml import inline, key
 
 Team = Sequence[tuple[Brief, Controller]]
 Pick = dict[str, float]
@@ -33,15 +33,16 @@ def as_toml(team: Team) -> str:
     lines = [f"format = {FORMAT}"]
     for brief, controller in team:
         start = _pick(controller.start, controller.names)
-        lines += ["", "[[controller]]", f"agents = {_toml(brief.name)}", f"start = {_one(start)}"]
+        lines += ["", "[[controller]]", f"agents = {inline(brief.name)}", f"start = {_one(start)}"]
         # Every branch is kept, even after actions that only noise would take.
         every_action = np.ones_like(controller.choice, np.bool_)
         for node, name in enumerate(controller.names):
             do = _pick(controller.choice[node], brief.actions)
-            lines += ["", f"[controller.node.{_key(name)}]", f"do = {_one(do)}", "next = ["]
+            lines += ["", f"[controller.node.{key(name)}]", f"do = {_one(do)}", "next = ["]
             for after, when, go in _rules(brief, controller, node, every_action[node]):
-                parts = [f"after = {_toml(after)}"] * bool(after)
-                parts += [f"when = {_toml(when)}"] * bool(when)
+                parts = [f"after = {inline(_any_of(after))}"] * bool(after)
+                conditions = {variable: _any_of(values) for variable, values in when.items()}
+                parts += [f"when = {inline(conditions)}"] * bool(when)
                 lines.append(f"    {{ {', '.join([*parts, f'go = {_one(go)}'])} }},")
             lines.append("]")
     return "\n".join(lines) + "\n"
@@ -153,20 +154,8 @@ def _pick(chances: Chances, names: Sequence[str]) -> Pick:
 
 
 def _one(pick: Pick) -> str:
-    return _toml(list(pick) if len(pick) == 1 else pick)
+    return inline(next(iter(pick)) if len(pick) == 1 else pick)
 
 
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _toml(name)
-
-
-def _toml(value: Any) -> str:
-    """On one line, which tomli-w does not offer."""
-    match value:
-        case dict():
-            return "{ " + ", ".join(f"{_key(k)} = {_toml(v)}" for k, v in value.items()) + " }"
-        case [only]:
-            return _toml(only)
-        case list():
-            return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+def _any_of(names: list[str]) -> str | list[str]:
+    return names[0] if len(names) == 1 else names

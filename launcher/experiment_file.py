@@ -87,5 +87,6 @@ def parse_overrides(assignments: Iterable[str]) -> Table:
         try:
             overrides[key] = tomllib.loads(f"value = {text}")["value"]
         except (tomllib.TOMLDecodeError, RecursionError):
-            overrides[key] = text
+            # TOML wants a digit on each side of the point, and people leave one out.
+            overrides[key] = float(text) if re.fullmatch(r"-?(\.\d+|\d+\.)", text) else text
     return overrides

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from agent.learners import make_learner
 from agent.logic import Agent
+from environment_server.listener import WATCH_SECONDS
 from environment_server.server import Job, Result, Server
 from launcher.cluster import Cluster, Watch
 from nearsight.process import keep_freed_memory
-
-WATCH_SECONDS = 0.05
 
 
 class InProcess(Cluster):

@@ -1,7 +1,6 @@
 """Nearsight for scripts and notebooks. `settings` are always by dotted key, as --set takes them."""
 
 import inspect
-import json
 import os
 import sys
 from collections.abc import Mapping
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nearsight.errors import BadInput
+from nearsight.inline_toml import inline
 from nearsight.launcher_bridge import call, command
 from nearsight.run_folder import Run, open_run
 
@@ -27,7 +27,7 @@ def run(
             f"{loading[-1]} calls nearsight.run() when it is loaded as a plug-in. "
             'Put the call under: if __name__ == "__main__":'
         )
-    options = [f"--set={key}={_toml(_plain(value))}" for key, value in (settings or {}).items()]
+    options = [_option(key, _plain(value)) for key, value in (settings or {}).items()]
     options += [] if out is None else [f"--out={os.fspath(out)}"]
     summary = command("run", *options, *([] if path is None else ["--", os.fspath(path)]))
     return open_run(Path(summary["folder"]).absolute())
@@ -47,6 +47,15 @@ def parallel_env(path: AnyPath | None = None, settings: Settings | None = None) 
     """An experiment's world as a PettingZoo ParallelEnv, seen as its [view] table says."""
     file = None if path is None else Path(path)
     return call("parallel_env", "WorldEnv", file, _here(settings or {}))
+
+
+def _option(key: str, value: Any) -> str:
+    try:
+        return f"--set={key}={inline(value)}"
+    except TypeError:
+        raise BadInput(
+            f"{key} cannot be {value!r:.60}. For its default, leave it out."
+        ) from None
 
 
 def _here(settings: Settings) -> dict[str, Any]:
@@ -79,13 +88,3 @@ def _name_by_file(member: Any) -> str:
         )
     source = member.__module__ if getattr(module, "__package__", "") else file
     return f"{source}:{member.__name__}"
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml(key)} = {_toml(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    if not isinstance(value, str | int | float):
-        raise BadInput(f"A setting cannot be {value!r:.60}. To get its default, leave it out.")
-    return str(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)

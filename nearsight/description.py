@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field
+from msgspec import Meta
 
-from nearsight.limits import MAX_ACTIONS, MAX_AGENTS, MAX_VALUES
+from nearsight.limits import MAX_ACTIONS, MAX_AGENTS, MAX_TICKS, MAX_VALUES
 
 EVERYONE = 65_535
 """The distance at which all agents are in sight, linked or not."""
 
-Distance = Annotated[int, Field(ge=0, le=EVERYONE)]
+Distance = Annotated[int, Meta(ge=0, le=EVERYONE)]
 
 
 def distance_name(distance: int) -> int | str:
@@ -23,7 +23,7 @@ class Variable:
     """A state variable that each agent has, with values from 0 to size - 1."""
 
     name: str
-    size: Annotated[int, Field(ge=1, le=MAX_VALUES)]
+    size: Annotated[int, Meta(ge=1, le=MAX_VALUES)]
     labels: tuple[str, ...] = ()
     wraps: bool = False
     """Whether distances along it go round, as on a loop."""
@@ -54,22 +54,24 @@ class Brief:
     """What an agent learns on joining. It holds nothing of the world's settings, graph or seed."""
 
     name: str
-    id: Annotated[int, Field(ge=0, lt=MAX_AGENTS)]
-    variables: Annotated[tuple[Variable, ...], Field(min_length=1)]
-    actions: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_ACTIONS)]
-    most_actions: Annotated[int, Field(ge=1, le=MAX_ACTIONS)]
+    id: Annotated[int, Meta(ge=0, lt=MAX_AGENTS)]
+    variables: Annotated[tuple[Variable, ...], Meta(min_length=1)]
+    actions: Annotated[tuple[str, ...], Meta(min_length=1, max_length=MAX_ACTIONS)]
+    most_actions: Annotated[int, Meta(ge=1, le=MAX_ACTIONS)]
     """No agent has more actions than this."""
-    discount: Annotated[float, Field(ge=0, le=1)]
+    discount: Annotated[float, Meta(ge=0, le=1)]
     reward_range: tuple[float, float]
     moving: bool
     """Whether who is in sight can change from tick to tick."""
-    memory_limit: Annotated[int, Field(ge=0)]
+    memory_limit: Annotated[int, Meta(ge=0)]
     """Bytes that this agent's tables may take."""
     learner: str
     settings: dict[str, Any]
-    seed: Annotated[int, Field(ge=0)]
+    seed: Annotated[int, Meta(ge=0)]
     record: bool = False
     """Whether to keep a log of training episodes with the saved state."""
+    mail_delay: Annotated[int, Meta(ge=0, le=MAX_TICKS)] = 0
+    """No letter is later than this many ticks."""
 
     @property
     def relative(self) -> bool:

@@ -10,6 +10,9 @@ from numpy.typing import DTypeLike, NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+BLOCK = 4096
+"""A kernel that makes several passes takes this many copies at a time, to stay in the cache."""
+
 
 def reads(dtype: DTypeLike, axes: int) -> object:
     """The type of a contiguous array that a kernel only reads."""

@@ -1,24 +1,20 @@
 """Letters as they travel: only the copies in which one arrives carry its numbers."""
 
-from typing import Literal
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearsight.messages import PackedLetter
+from nearsight.messages import Dtype, PackedLetter
 from nearsight.view import Letter
 from nearsight.wire import unpack
 
+TRAVELS_AS: dict[str, Dtype] = {"B": "uint8", "?": "uint8", "f": "float32"}
+
 
 def pack_letter(to: int | None, data: ArrayLike, copies: int) -> PackedLetter:
-    array = np.atleast_2d(np.asarray(data))
+    array = np.array(data, copy=None, ndmin=2)
     if array.ndim != 2 or array.shape[1] != copies or not len(array):
         raise ValueError(f"a letter is [copy] or [number, copy] for {copies} copies: {array.shape}")
-    dtype: Literal["uint8", "float32", "float64"] = "float64"
-    if array.dtype in (np.uint8, np.bool_):
-        dtype = "uint8"
-    elif array.dtype == np.float32:
-        dtype = "float32"
+    dtype = TRAVELS_AS.get(array.dtype.char, "float64")
     recipient = None if to is None else int(to)
     return PackedLetter(recipient, dtype, len(array), array.astype(dtype, copy=False).tobytes())
 

@@ -1,9 +1,9 @@
 """Every message of the wire protocol. docs/protocol.md is the specification."""
 
-from dataclasses import dataclass
+import sys
 from typing import Annotated, Literal
 
-from pydantic import Field, Strict, StrictBool, StrictBytes, StrictStr
+from msgspec import Meta, Struct
 
 from nearsight.description import Brief, Sight
 from nearsight.limits import MAX_AGENTS, MAX_COPIES
@@ -12,156 +12,142 @@ PROTOCOL = 1
 MAX_BATCHES = 2
 CHUNK_BYTES = 2**20
 
-Count = Annotated[int, Strict(), Field(ge=0)]
-Batch = Annotated[int, Strict(), Field(ge=0, lt=MAX_BATCHES)]
-Text = Annotated[StrictStr, Field(max_length=2**14)]
+Version = Annotated[int, Meta(ge=PROTOCOL, le=PROTOCOL)]
+Count = Annotated[int, Meta(ge=0)]
+Batch = Annotated[int, Meta(ge=0, lt=MAX_BATCHES)]
+Dtype = Literal["uint8", "float32", "float64"]
+Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+Text = Annotated[str, Meta(max_length=2**14)]
 
 
-@dataclass
-class PackedRoster:
-    slots: Annotated[int, Strict(), Field(ge=1, le=MAX_AGENTS)]
-    agents: StrictBytes
-    distances: StrictBytes
+class PackedRoster(Struct):
+    slots: Annotated[int, Meta(ge=1, le=MAX_AGENTS)]
+    agents: bytes
+    distances: bytes
 
 
-@dataclass
-class PackedView:
-    states: StrictBytes
+class PackedView(Struct):
+    states: bytes
     roster: PackedRoster | None = None  # None: as in the last view
-    allowed: StrictBytes | None = None
-    deciding: StrictBytes | None = None
+    allowed: bytes | None = None
+    deciding: bytes | None = None
 
 
-@dataclass
-class WholeReward:
-    sums: StrictBytes
-    size: Annotated[int, Strict(), Field(ge=1, le=256)]
-    divisor: Annotated[int, Strict(), Field(ge=1, le=MAX_AGENTS)]
+class WholeReward(Struct):
+    sums: bytes
+    size: Annotated[int, Meta(ge=1, le=256)]
+    divisor: Annotated[int, Meta(ge=1, le=MAX_AGENTS)]
 
 
-@dataclass
-class PackedLetter:
-    agent: Annotated[int, Strict(), Field(ge=0, lt=MAX_AGENTS)] | None
+class PackedLetter(Struct):
+    agent: Annotated[int, Meta(ge=0, lt=MAX_AGENTS)] | None
     """In a post, whom it is for, or None for all in reach. In an inbox, whom it is from."""
-    dtype: Literal["uint8", "float32", "float64"]
-    numbers: Annotated[int, Strict(), Field(ge=1, le=2**20)]
-    data: StrictBytes
-    arrived: StrictBytes | None = None  # None: in every copy
+    dtype: Dtype
+    numbers: Annotated[int, Meta(ge=1, le=2**20)]
+    data: bytes
+    arrived: bytes | None = None  # None: in every copy
     late: Count = 0
+
+
+Letters = Annotated[list[PackedLetter], Meta(max_length=2 * MAX_AGENTS)]
 
 
 # From the server, outside the numbered requests.
 
 
-@dataclass
-class Wait:
+class Wait(Struct):
     awaited: Text
 
 
-@dataclass
-class Refused:
+class Refused(Struct):
     reason: Text
 
 
-@dataclass
-class Bye:
+class Bye(Struct):
     error: Text | None = None
 
 
 # Requests, from the server.
 
 
-@dataclass
-class Welcome:
-    protocol: Count
+class Welcome(Struct):
+    protocol: Version
     run: Text
     brief: Brief
 
 
-@dataclass
-class Begin:
+class Begin(Struct):
     batch: Batch
-    copies: Annotated[int, Strict(), Field(ge=1, le=MAX_COPIES)]
-    learning: StrictBool
-    progress: Annotated[float, Field(ge=0, le=1)]
+    copies: Annotated[int, Meta(ge=1, le=MAX_COPIES)]
+    learning: bool
+    progress: Annotated[float, Meta(ge=0, le=1)]
     sight: Sight
-    over: StrictBool
+    over: bool
     seed: Count
     view: PackedView
 
 
-@dataclass
-class Tick:
+class Tick(Struct):
     batch: Batch
     view: PackedView
-    actions: StrictBytes
+    actions: bytes
     actors: PackedRoster | None  # None: the roster of the view that was acted on
-    reward: WholeReward | StrictBytes | None
-    terminated: StrictBytes | None
-    over: StrictBool
+    reward: WholeReward | bytes | None
+    terminated: bytes | None
+    over: bool
 
 
-@dataclass
-class Inbox:
+class Inbox(Struct):
     batch: Batch
-    letters: list[PackedLetter]
+    letters: Letters
 
 
-@dataclass
-class Save:
+class Save(Struct):
     chunk: Count
 
 
-@dataclass
-class Load:
-    data: StrictBytes
-    last: StrictBool
+class Load(Struct):
+    data: bytes
+    last: bool
 
 
 # From an agent, outside the numbered replies.
 
 
-@dataclass
-class Hello:
-    protocol: Count
+class Hello(Struct):
+    protocol: Version
     name: Text
     life: Text
 
 
-@dataclass
-class Failed:
+class Failed(Struct):
     error: Text
 
 
 # Replies, from an agent.
 
 
-@dataclass
-class Ready:
+class Ready(Struct):
     pass
 
 
-@dataclass
-class Act:
-    actions: StrictBytes
+class Act(Struct):
+    actions: bytes
 
 
-@dataclass
-class Post:
-    letters: list[PackedLetter]
+class Post(Struct):
+    letters: Letters
 
 
-@dataclass
-class Done:
-    exhausted: StrictBool = False
+class Done(Struct):
+    exhausted: bool = False
 
 
-@dataclass
-class Chunk:
-    data: StrictBytes
-    last: StrictBool
+class Chunk(Struct):
+    data: bytes
+    last: bool
     memory: Count = 0
-    value_change: Annotated[float, Field(allow_inf_nan=False)] | None = None
+    value_change: Finite | None = None
 
 
 Request = Welcome | Begin | Tick | Inbox | Save | Load

@@ -3,8 +3,8 @@
 import io
 from typing import Any
 
-import msgpack
 import numpy as np
+from msgspec import msgpack
 from numpy.typing import NDArray
 
 
@@ -14,12 +14,11 @@ def pack_arrays(arrays: dict[str, NDArray[Any]]) -> bytes:
         file = io.BytesIO()
         np.save(file, arrays[name], allow_pickle=False)
         files[name] = file.getbuffer()
-    packed: bytes = msgpack.packb(files)
-    return packed
+    return msgpack.encode(files)
 
 
 def unpack_arrays(packed: bytes) -> dict[str, NDArray[Any]]:
     return {
         name: np.load(io.BytesIO(file), allow_pickle=False)
-        for name, file in msgpack.unpackb(packed).items()
+        for name, file in msgpack.decode(packed, type=dict[str, memoryview]).items()
     }

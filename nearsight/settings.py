@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from nearsight.description import EVERYONE, Sight
-from nearsight.limits import MAX_COPIES
+from nearsight.limits import MAX_COPIES, MAX_TICKS
 from nearsight.sections import Chance, Section
 
 Steps = Annotated[int, Field(ge=0, le=10**15)]
@@ -42,7 +42,7 @@ class ViewSettings(Section):
 class TrainingSettings(Section):
     steps: Steps = 1_000_000
     copies: Annotated[int, Field(ge=1, le=MAX_COPIES)] = 1
-    episode_ticks: Annotated[int, Field(ge=1, le=10**6)] = 50
+    episode_ticks: Annotated[int, Field(ge=1, le=MAX_TICKS)] = 50
     whole_episodes: bool = False
     restarts: Annotated[int, Field(ge=1, le=1000)] = 1
     record: bool = False
@@ -74,7 +74,7 @@ class Partition(Section):
 class MailSettings(Section):
     distance: Reach | Literal["all"] | None = None
     loss: Chance = 0.0
-    delay: Annotated[int, Field(ge=0, le=10**6)] = 0
+    delay: Annotated[int, Field(ge=0, le=MAX_TICKS)] = 0
     budget: Annotated[int, Field(ge=0)] | None = None
     partitions: list[Partition] = Field(default_factory=list)
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import msgpack
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import TypeAdapter
 
 from nearsight import messages as m
 from nearsight.description import Brief, Sight, Variable, state_dtype
@@ -54,7 +53,7 @@ class RecordedRound:
 
 
 def variables_of(description: dict[str, Any]) -> tuple[Variable, ...]:
-    return TypeAdapter(tuple[Variable, ...]).validate_python(description["variables"])
+    return msgspec.convert(description["variables"], tuple[Variable, ...])
 
 
 def records(folder: Path, first: int | None = None, until: int = NEVER) -> Iterator[dict[str, Any]]:
@@ -71,7 +70,7 @@ def records(folder: Path, first: int | None = None, until: int = NEVER) -> Itera
             )
         while rows := database.fetchmany(16):
             for tick, record in rows:
-                yield {"tick": tick, **msgpack.unpackb(record)}
+                yield {"tick": tick, **msgspec.msgpack.decode(record)}
 
 
 def recorded_rounds(folder: Path, first: int = 0, until: int = NEVER) -> Iterator[RecordedRound]:

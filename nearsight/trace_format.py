@@ -28,6 +28,10 @@ ROW = np.dtype(
         *(("delivered", "<u8"), ("lost", "<u8"), ("late", "<u8"), ("refused", "<u8")),
     ]
 )
+RECORD = struct.Struct("<qqQ")
+"""What comes before each round's contents: its number, its tick and their size."""
+REWIND = -2
+"""In place of the tick, where a recovery went back to that round."""
 
 DESCRIPTION = "trace.json"
 MESSAGES = "messages.parquet"

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
@@ -153,15 +152,17 @@ def _load_contents(
 
 def _runs_of_records(path: Path) -> Iterator[tuple[list[Any], int]]:
     """Records in blocks, each with the round that a rewind after it went back to."""
-    records, size = [], 0
+    records, size, end = [], 0, path.stat().st_size
     with path.open("rb") as file:
-        for record in msgpack.Unpacker(file, max_buffer_size=0):
-            if record == 0:
-                break  # A power cut can leave zeros at the end of a file.
-            if record[1] is not None:
-                records.append(record)
-                size += len(record[2])
-            if record[1] is None or size > BLOCK_BYTES:
-                yield records, record[0] if record[1] is None else NEVER
+        while len(header := file.read(tf.RECORD.size)) == tf.RECORD.size:
+            number, tick, length = tf.RECORD.unpack(header)
+            if tick != tf.REWIND:
+                # A crash can leave part of a record at the end, and a power cut zeros.
+                if not 0 < length <= end - file.tell():
+                    break
+                records.append((number, tick, file.read(length)))
+            size += length
+            if tick == tf.REWIND or size > BLOCK_BYTES:
+                yield records, number if tick == tf.REWIND else NEVER
                 records, size = [], 0
     yield records, NEVER

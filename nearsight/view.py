@@ -1,9 +1,9 @@
 """What an agent perceives. The last axis of every array runs over the copies of the world."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from nearsight.kernels import Flags, Floats, reads
@@ -17,8 +17,7 @@ Actions = Annotated[NDArray[np.uint8], reads(np.uint8, 1)]
 JointActions = Annotated[NDArray[np.uint8], reads(np.uint8, 2)]
 
 
-@dataclass(frozen=True, slots=True)
-class Roster:
+class Roster(Struct, frozen=True):
     """Who is in sight, as [slot, copy]: oneself in slot 0, then the others by distance and id.
 
     Copies that see fewer agents end in slots that hold NOBODY. A fixed neighbourhood has a single
@@ -44,8 +43,7 @@ class Roster:
         return Roster(self.agents.take(copies, axis=1), self.distances.take(copies, axis=1))
 
 
-@dataclass(frozen=True, slots=True)
-class View:
+class View(Struct, frozen=True):
     """What an agent sees before it acts."""
 
     roster: Roster
@@ -58,7 +56,8 @@ class View:
 
     @property
     def copies(self) -> int:
-        return int(self.states.shape[2])
+        copies: int = self.states.shape[2]
+        return copies
 
     def select(self, copies: NDArray[np.intp]) -> "View":
         """The view of some of the copies."""
@@ -70,8 +69,7 @@ class View:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Joint:
+class Joint(Struct, frozen=True):
     """The actions of the agents that were in sight when they chose them."""
 
     roster: Roster
@@ -85,8 +83,7 @@ class Joint:
         return Joint(self.roster.select(copies), self.actions.take(copies, axis=1))
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     """What followed an action."""
 
     joint: Joint
@@ -97,8 +94,7 @@ class Outcome:
     view: View
 
 
-@dataclass(frozen=True, slots=True)
-class Letter:
+class Letter(Struct, frozen=True):
     """Mail from another agent."""
 
     sender: int

@@ -1,23 +1,26 @@
 """Turns messages into bytes, and untrusted bytes into checked messages and arrays."""
 
+import contextlib
+import functools
 import math
-from typing import Any, NamedTuple, get_args
+import operator
+from typing import Any, get_args
 
-import msgpack
+import msgspec
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from pydantic import TypeAdapter, ValidationError
 
 from nearsight.errors import ProtocolError
-from nearsight.limits import MAX_AGENTS, MAX_MESSAGE_BYTES
-from nearsight.messages import PROTOCOL, Message
+from nearsight.limits import MAX_MESSAGE_BYTES
+from nearsight.messages import PROTOCOL, FromAgent, Message
 
 KINDS = {kind: kind.__name__.lower() for kind in get_args(Message)}
-_VALIDATORS = {name: TypeAdapter(kind).validator for kind, name in KINDS.items()}
-_LONGEST_LIST = 2 * MAX_AGENTS  # msgpack allocates a list before it reads the items
+_MALFORMED = msgspec.DecodeError, UnicodeError, RecursionError
 
 
-class Envelope(NamedTuple):
+class Envelope(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
+    """[kind, epoch, number, body]. Each kind has a subclass, with its name for a tag."""
+
     epoch: int
     """Rises whenever the run goes back to a checkpoint, so that older messages can be told."""
     number: int
@@ -25,37 +28,55 @@ class Envelope(NamedTuple):
     message: Message
 
 
+_ENVELOPES: dict[type, Any] = {
+    kind: msgspec.defstruct(name, [("message", kind)], bases=(Envelope,), tag=name)
+    for kind, name in KINDS.items()
+}
+
+
+def _decoder(kinds: object) -> "msgspec.msgpack.Decoder[Envelope]":
+    envelopes = map(_ENVELOPES.get, get_args(kinds))
+    return msgspec.msgpack.Decoder(functools.reduce(operator.or_, envelopes))
+
+
+ANYONE, AN_AGENT = _decoder(Message), _decoder(FromAgent)
+_ENCODER = msgspec.msgpack.Encoder()
+
+
 def encode(message: Message, epoch: int = 0, number: int = 0) -> bytes:
-    payload: bytes = msgpack.packb((KINDS[type(message)], epoch, number, message), default=vars)
-    return payload
+    return _ENCODER.encode(_ENVELOPES[type(message)](epoch, number, message))
 
 
-def decode(payload: bytes | memoryview) -> Envelope:
+def decode(
+    payload: bytes | memoryview, sender: "msgspec.msgpack.Decoder[Envelope]" = ANYONE
+) -> Envelope:
     if len(payload) > MAX_MESSAGE_BYTES:
         raise ProtocolError(f"a message of {len(payload)} bytes is over {MAX_MESSAGE_BYTES}")
     try:
-        parts = msgpack.unpackb(
-            payload, max_array_len=_LONGEST_LIST, max_map_len=1024, max_ext_len=0
-        )
-    except (ValueError, TypeError) as error:
-        raise ProtocolError(f"a message is not valid msgpack ({type(error).__name__})") from None
-    match parts:
-        case ["hello" | "welcome", _, _, {"protocol": int(version)}] if version != PROTOCOL:
-            raise ProtocolError(f"protocol version {version} was offered, but {PROTOCOL} is needed")
-        case [str(kind), int(epoch), int(number), body] if kind in _VALIDATORS:
-            return Envelope(epoch, number, checked(kind, body))
-    raise ProtocolError("a message is not [kind, epoch, number, body] with a known kind")
+        return sender.decode(payload)
+    except msgspec.ValidationError as error:
+        raise ProtocolError(_why_refused(payload, error)) from None
+    except _MALFORMED:
+        raise ProtocolError("a message is not valid msgpack") from None
 
 
 def checked(kind: str, body: object) -> Message:
-    try:
-        message: Message = _VALIDATORS[kind].validate_python(body)
-    except ValidationError as error:
-        # The input stays out of the text: it can be huge, or too deep to print.
-        first = error.errors(include_input=False)[0]
-        field = ".".join(map(str, first["loc"]))
-        raise ProtocolError(f"bad {kind} message: {field:.80}: {first['msg']}") from None
-    return message
+    """A message from the parts that a trace keeps of it."""
+    return decode(_ENCODER.encode([kind, 0, 0, body])).message
+
+
+class _Offer(msgspec.Struct):
+    protocol: int = PROTOCOL
+
+
+def _why_refused(payload: bytes | memoryview, error: msgspec.ValidationError) -> str:
+    with contextlib.suppress(*_MALFORMED):
+        offer = msgspec.msgpack.decode(payload, type=tuple[str, int, int, _Offer])[3]
+        if offer.protocol != PROTOCOL:
+            return f"protocol version {offer.protocol} was offered, but {PROTOCOL} is needed"
+    if "`$[3]" in str(error):
+        return f"a message does not fit its kind: {str(error).replace('$[3]', 'body'):.200}"
+    return "a message is not [kind, epoch, number, body] with a known kind"
 
 
 def unpack(name: str, data: bytes, dtype: DTypeLike, *shape: int) -> NDArray[Any]:

@@ -1,5 +1,6 @@
 """The contract that every world keeps."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -31,6 +32,10 @@ class Layout:
     """The number of ticks after which every episode terminates, if there is one."""
     macro_actions: bool = False
     """Whether agents skip ticks between decisions. It gets an unfit learner refused in advance."""
+
+    @functools.cached_property
+    def most_actions(self) -> int:
+        return max(map(len, self.actions))
 
 
 @dataclass(frozen=True, slots=True)

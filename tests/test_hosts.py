@@ -80,7 +80,7 @@ def test_intruders_get_no_view_and_the_run_goes_on(tmp_path):
                 Connection(endpoint, keys, timeout=60).run(Agent(name, "life", make_learner))
         for frames, cause in [
             ([hello("1", protocol=99)], "version 99"),
-            ([b"\x91" * 5000], "not valid msgpack"),
+            ([b"\x91" * 5000], "known kind"),
             ([hello("1"), b"and more"], "not valid msgpack"),
             ([bytes(2**26 + 1)], "is over"),
         ]:

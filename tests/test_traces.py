@@ -3,7 +3,6 @@
 import csv
 import io
 import shutil
-from dataclasses import replace
 
 import duckdb
 import msgpack
@@ -12,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import zmq
+from msgspec.structs import replace
 from support import PLUGINS, cli, cli_json, plan_for, resume, train
 
 from agent.learners import LEARNERS

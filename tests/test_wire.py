@@ -1,14 +1,15 @@
 """Malformed messages, from either side, end in a ProtocolError and nothing worse."""
 
 import contextlib
+import dataclasses
 import functools
-from dataclasses import replace
 
 import msgpack
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import astuple, replace
 from support import plan_for
 
 from agent.learners import make_learner
@@ -109,7 +110,7 @@ def test_digits_travel_as_the_protocol_page_says(size, copies):
     ("payload", "cause"),
     [
         (lambda: b"", "not valid msgpack"),
-        (lambda: b"\x91" * 100_000, "not valid msgpack"),
+        (lambda: b"\x91" * 100_000, "known kind"),
         (lambda: b"\xdd\xff\xff\xff\xff", "not valid msgpack"),
         (lambda: bytes(MAX_MESSAGE_BYTES + 1), "is over"),
         (lambda: msgpack.packb(["dance", 0, 0, {}]), "known kind"),
@@ -165,14 +166,14 @@ def test_an_agent_answers_or_refuses_a_fuzzed_field(requests, data, kind):
 )
 def test_an_agent_refuses_what_is_out_of_range(requests, change, cause):
     payload, history = requests(m.Tick)
-    epoch, number, tick = decode(payload)
+    epoch, number, tick = astuple(decode(payload))
     with pytest.raises(ProtocolError, match=cause):
         agent_after(history).receive(encode(change(tick), epoch, number))
 
 
 def test_a_dense_table_refuses_a_view_that_has_shrunk(tmp_path):
     payload, history = Cluster("training.copies=3", tmp_path).until(m.Tick)
-    epoch, number, tick = decode(payload)
+    epoch, number, tick = astuple(decode(payload))
     alone = m.PackedView(bytes(6), m.PackedRoster(1, bytes(2), bytes(2)))
     with pytest.raises(ProtocolError, match="fewer agents"):
         agent_after(history).receive(encode(replace(tick, view=alone), epoch, number))
@@ -190,7 +191,7 @@ def test_the_server_blames_nobody_for_its_own_pause(tmp_path):
 
 def test_an_agent_ignores_the_stale_and_the_early_and_repeats_its_answer(requests):
     payload, history = requests(m.Tick)
-    agent, (epoch, number, tick) = agent_after(history), decode(payload)
+    agent, (epoch, number, tick) = agent_after(history), astuple(decode(payload))
     assert agent.receive(encode(tick, epoch - 1, number)) is None
     assert agent.receive(encode(tick, epoch, number + 1)) is None
     assert agent.receive(payload) is agent.receive(payload) is not None
@@ -198,9 +199,9 @@ def test_an_agent_ignores_the_stale_and_the_early_and_repeats_its_answer(request
 
 def test_an_agent_imports_nothing_that_the_server_names(requests, tmp_path):
     (tmp_path / "trap.py").write_text("open('sprung', 'w')")
-    epoch, number, welcome = decode(requests(m.Welcome)[0])
+    epoch, number, welcome = astuple(decode(requests(m.Welcome)[0]))
     for name in ("trap.py:Trap", "this:s"):
-        hostile = replace(welcome, brief=replace(welcome.brief, learner=name))
+        hostile = replace(welcome, brief=dataclasses.replace(welcome.brief, learner=name))
         with pytest.raises(BadInput, match="--learner"):
             agent_after([encode(hostile, epoch, number)])
     assert not (tmp_path / "sprung").exists()
@@ -209,7 +210,7 @@ def test_an_agent_imports_nothing_that_the_server_names(requests, tmp_path):
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
-        (m.Act(b"\x05\x00\x00"), "action 5 is not one of its 5"),
+        (m.Act(b"\x05\x00\x00"), "an action that it does not have"),
         (m.Act(b"\x00"), "1 bytes, not 3"),
         (m.Done(), "done where act was due"),
         (b"\xc1", "not valid msgpack"),
@@ -219,7 +220,7 @@ def test_the_server_refuses_a_bad_reply_and_waits_for_the_agent_to_come_back(
     reply, cause, tmp_path
 ):
     cluster = Cluster(ROAD, tmp_path)
-    epoch, number, _ = decode(cluster.until(m.Begin)[0])
+    epoch, number, _ = astuple(decode(cluster.until(m.Begin)[0]))
     cluster.server.receive(b"1", b"1", cluster.agents[1].receive(cluster.sent.pop()[1]))
     cluster.server.receive(
         b"0", b"0", reply if isinstance(reply, bytes) else encode(reply, epoch, number)

@@ -1,12 +1,21 @@
 """Distributed Value Functions (Schneider, Wong, Moore and Riedmiller, 1999)."""
 
-from typing import Any, ClassVar
+from collections import deque
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from agent.learners.tabular import Tabular
+from nearsight.kernels import Indices
 from nearsight.learner import Episode
-from nearsight.view import Outcome
+from nearsight.view import Outcome, View
+
+
+class Step(NamedTuple):
+    view: View
+    state: Indices
+    outcome: Outcome
+    next_state: Indices
 
 
 class DistributedValues(Tabular):
@@ -19,22 +28,23 @@ class DistributedValues(Tabular):
     async def play(self, episode: Episode) -> None:
         q = self.table(episode)
         exploration = self.settings.exploration(episode)
-        views, states = [episode.view], [q.rows(episode.view, episode.learning)]
-        outcomes: list[Outcome] = []
+        state = q.rows(episode.view, episode.learning)
+        recent: deque[Step] = deque(maxlen=self.brief.mail_delay + 1)
         while not episode.over:
-            outcome = await episode.act(episode.explore(q.best_action(states[-1]), exploration))
-            states.append(q.rows(outcome.view, episode.learning))
+            view, before = episode.view, state
+            outcome = await episode.act(episode.explore(q.best_action(state), exploration))
+            state = q.rows(outcome.view, episode.learning)
             if not episode.learning:
-                del states[0]
                 continue
-            views.append(outcome.view)
-            outcomes.append(outcome)
-            letters = await episode.talk(q.best_value(states[-1]))
+            recent.append(Step(view, before, outcome, state))
+            letters = await episode.talk(q.best_value(state))
             # A late value goes with the step that it was about. A lost one drops out of the mean.
             for late in sorted({letter.late for letter in letters}) or [0]:
-                heard = [letter for letter in letters if letter.late == late]
-                total = q.best_value(states[-1 - late]) + sum(each.data[0] for each in heard)
-                voices = np.ones_like(total) + sum(each.arrived for each in heard)
-                then = outcomes[-1 - late]
-                target = (then.reward + then.discount * total / voices).astype(np.float32)
-                q.update(states[-2 - late], views[-2 - late], then.joint, target)
+                then, heard = recent[-1 - late], [each for each in letters if each.late == late]
+                total = q.best_value(then.next_state)
+                voices = np.ones_like(total)
+                for letter in heard:
+                    total += letter.data[0]
+                    voices += letter.arrived
+                target = then.outcome.reward + then.outcome.discount * total / voices
+                q.update(then.state, then.view, then.outcome.joint, target)

@@ -1,6 +1,7 @@
 """Sparse Cooperative Q-learning with max-plus (Kok and Vlassis, 2006)."""
 
 import math
+from collections import deque
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -68,7 +69,7 @@ class MaxPlus(Learner):
             del slots[self.brief.id]
         for other in slots:
             self._links.setdefault(other, np.zeros(self._shape, ENTRY))
-        steps: list[Step] = []
+        steps: deque[Step] = deque(maxlen=self.brief.mail_delay + 1)
         greedy = await self._greedy(episode, slots)
         while not episode.over:
             view = episode.view
@@ -91,7 +92,7 @@ class MaxPlus(Learner):
         alone: Actions = payoffs[self.brief.id].diagonal().argmax(axis=1).astype(np.uint8)
         return alone
 
-    async def _learn(self, episode: Episode, slots: dict[int, int], steps: list[Step]) -> None:
+    async def _learn(self, episode: Episode, slots: dict[int, int], steps: deque[Step]) -> None:
         """Q += α (each end's reward over its degree + γ Q(s', greedy actions) - Q)"""
         account = np.stack([steps[-1].outcome.reward / len(slots), steps[-1].greedy])
         letters = await episode.talk(account)

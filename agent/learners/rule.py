@@ -1,7 +1,7 @@
 """Each world's hand-written rule. They learn nothing, and see what any learner would."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from nearsight.description import Brief
 from nearsight.errors import BadInput
 from nearsight.learner import Episode, Learner
-from nearsight.sections import Section
 from nearsight.settings import Experiment
 from nearsight.view import NOBODY, View
 
@@ -40,23 +39,27 @@ def keep_a_gap(view: View, brief: Brief) -> ArrayLike:
     return np.select([speed[0] < target, speed[0] > target], [faster, slower], hold)
 
 
+# An agent is not told which world it is in, so a rule goes by what it reads and what it does.
 RULES: dict[str, Callable[[View, Brief], ArrayLike]] = {
-    "sysadmin": reboot_when_sick,
-    "lookout": copy_farthest_ahead,
-    "highway": keep_a_gap,
+    "status, load: wait, reboot": reboot_when_sick,
+    "bit: say 0, say 1": copy_farthest_ahead,
+    "lane, position, speed: hold, faster, slower, left, right": keep_a_gap,
 }
 
 
 class Rule(Learner):
-    class Settings(Section):
-        world: Literal["sysadmin", "lookout", "highway"] | None = None
-
     defaults: ClassVar[dict[str, Any]] = {"training.steps": 0}
 
+    @property
+    def _situation(self) -> str:
+        variables = (variable.name for variable in self.brief.variables)
+        return f"{', '.join(variables)}: {', '.join(self.brief.actions)}"
+
     async def play(self, episode: Episode) -> None:
+        rule = RULES[self._situation]
         while not episode.over:
-            await episode.act(RULES[self.settings.world](episode.view, self.brief), chances=1)
+            await episode.act(rule(episode.view, self.brief), chances=1)
 
     def check(self, experiment: Experiment, in_sight: int | None) -> None:
-        if self.settings.world != experiment.world["name"]:
+        if self._situation not in RULES:
             raise BadInput(f"There is no hand-written rule for {experiment.world['name']}.")

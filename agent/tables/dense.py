@@ -3,19 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import astuple
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.tables.table import ENTRY, Entries, Table, TableOptions
+from agent.tables.table import ENTRY, Entries, Table, TableOptions, move_towards
 from nearsight.description import Sight
 from nearsight.digits import Digits
 from nearsight.errors import ProtocolError
-from nearsight.kernels import Indices, kernel, reads, writes
+from nearsight.kernels import BLOCK, Floats, Indices, inline, kernel, reads, writes
 from nearsight.learner import Arrays
 from nearsight.view import Joint, View
 
+UNTRIED = np.float32(-np.inf)
 _NO_ROWS = np.zeros(0, np.uint32)
 
 
@@ -27,7 +28,6 @@ class DenseTable(Table):
         self.entries = np.zeros(rows * self._width, ENTRY)
         self.best_values = np.zeros(rows, np.float32)
         self.best_actions = np.zeros(rows, np.uint8)
-        self._stale = np.zeros(rows, np.bool_)
 
         # Digits go in order of id, so agents that see the same break ties the same way.
         sizes = [variable.size for variable in options.brief.variables]
@@ -47,7 +47,7 @@ class DenseTable(Table):
 
     @staticmethod
     def size(rows: int, width: int) -> int:
-        return rows * (width * ENTRY.itemsize + 6)
+        return rows * (width * ENTRY.itemsize + 5)
 
     @property
     def memory(self) -> int:
@@ -59,9 +59,12 @@ class DenseTable(Table):
     def _visit(self, rows: Indices, view: View, joint: Joint) -> Indices:
         return _number(joint.actions, self._action_strides, rows, self._width)
 
+    def move(self, visited: Indices, targets: Floats) -> None:
+        move_towards(self.entries, visited, targets, self.options.steps)
+        self._refresh_best(visited)
+
     def _refresh_best(self, moved: Indices) -> None:
-        tables = self.entries, self._own_action, self.best_values, self.best_actions
-        _refresh(moved, self._stale, *tables)
+        _refresh(moved, self.entries, self._own_action, self.best_values, self.best_actions)
 
     def project(self, view: View, joint: Joint) -> Entries:
         # Slots go by distance, so this table's agents come first and the strides end with them.
@@ -95,38 +98,43 @@ def _number(digits: Digits, strides: Indices, rows: Indices, width: int) -> Indi
     """rows × width + Σ digit × stride. Three digits to a pass saves most of the memory traffic."""
     if len(digits) < len(strides):
         raise ProtocolError("a view has fewer agents than the table was made for")
-    numbers, last = np.empty(digits.shape[1], np.uint32), len(strides) - 1
-    for first in range(0, len(strides), 3):
-        a, b, c = digits[first], digits[min(first + 1, last)], digits[min(first + 2, last)]
-        x = strides[first]
-        y = strides[first + 1] if first + 1 <= last else np.uint32(0)
-        z = strides[first + 2] if first + 2 <= last else np.uint32(0)
-        for copy in range(len(numbers)):
-            so_far = numbers[copy] if first else rows[copy] * np.uint32(width) if width else 0
-            numbers[copy] = np.uint32(so_far) + x * a[copy] + y * b[copy] + z * c[copy]
-    return numbers
+    everything, last = np.empty(digits.shape[1], np.uint32), len(strides) - 1
+    for start in range(0, len(everything), BLOCK):
+        numbers, base = everything[start : start + BLOCK], rows[start:]
+        for first in range(0, len(strides), 3):
+            a, b = digits[first, start:], digits[min(first + 1, last), start:]
+            c, x = digits[min(first + 2, last), start:], strides[first]
+            y = strides[first + 1] if first + 1 <= last else np.uint32(0)
+            z = strides[first + 2] if first + 2 <= last else np.uint32(0)
+            for copy in range(len(numbers)):
+                so_far = numbers[copy] if first else base[copy] * np.uint32(width) if width else 0
+                numbers[copy] = np.uint32(so_far) + x * a[copy] + y * b[copy] + z * c[copy]
+    return everything
+
+
+@inline
+def _tried_value(entry: Any) -> Any:
+    return min(entry["value"], (entry["visits"] - np.float32(0.5)) * -UNTRIED)
 
 
 @kernel
 def _refresh(
     moved: Indices,
-    stale: Annotated[NDArray[np.bool_], writes(np.bool_, 1)],
     entries: Entries,
     own_action: Annotated[NDArray[np.uint8], reads(np.uint8, 1)],
     best_values: Annotated[NDArray[np.float32], writes(np.float32, 1)],
     best_actions: Annotated[NDArray[np.uint8], writes(np.uint8, 1)],
 ) -> None:
     width = np.uint64(len(own_action))
-    rows = moved // np.uint32(width)
-    for row in rows:
-        stale[row] = True
-    for row in rows:
-        if stale[row]:
-            stale[row] = False
-            best_value, best = np.float32(-np.inf), np.uint64(0)
-            for joint in range(width):
-                entry = entries[row * width + joint]
-                value = entry["value"] if entry["visits"] else np.float32(-np.inf)
-                best = np.uint64(joint) if value > best_value else best
-                best_value = max(value, best_value)
-            best_values[row], best_actions[row] = best_value, own_action[best]
+    every_row = len(best_values) <= len(moved)
+    for place in range(len(best_values) if every_row else len(moved)):
+        row = np.uint64(place) if every_row else moved[place] // width
+        first, best_value = row * width, UNTRIED
+        for joint in range(width):
+            best_value = max(_tried_value(entries[first + joint]), best_value)
+        best, looking = 0, True
+        for joint in range(width):  # Counted, since a branch here could not be predicted.
+            looking &= bool(_tried_value(entries[first + joint]) < best_value)
+            best += looking
+        best_values[row] = 0 if best_value == UNTRIED else best_value
+        best_actions[row] = own_action[np.uint64(best)]

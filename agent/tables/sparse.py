@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from agent.tables.fingerprints import entry_keys, state_keys
 from agent.tables.key_index import ABSENT, BYTES_PER_KEY, KeyIndex
-from agent.tables.table import ENTRY, Entries, Table, TableOptions
+from agent.tables.table import ENTRY, Entries, Table, TableOptions, move_towards
 from nearsight.description import Sight
-from nearsight.kernels import Indices, Integers, kernel, writes
+from nearsight.kernels import Floats, Indices, Integers, kernel, writes
 from nearsight.learner import Arrays
 from nearsight.limits import MAX_COPIES
 from nearsight.view import Actions, Joint, View
@@ -92,9 +92,10 @@ class SparseTable(Table):
             _link(new, rows, visited, joint.actions[0], self._rows, self._links, self.entries)
         return visited
 
-    def _refresh_best(self, moved: Indices) -> None:
+    def move(self, visited: Indices, targets: Floats) -> None:
+        move_towards(self.entries, visited, targets, self.options.steps)
         bests = self.best_values, self.best_actions
-        _refresh(moved, self._rows, self._links, self.entries, *bests)
+        _refresh(visited, self._rows, self._links, self.entries, *bests)
 
     def project(self, view: View, joint: Joint) -> Entries:
         found = self._entry_index.find(entry_keys(view, joint, self.sight, self._relative))

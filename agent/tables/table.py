@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
 from nearsight.description import Brief, Sight
-from nearsight.kernels import Floats, Indices, kernel, writes
+from nearsight.kernels import Floats, Indices, inline, kernel, reads, writes
 from nearsight.learner import Arrays
 from nearsight.sections import Chance, Section
 from nearsight.view import Actions, Joint, Outcome, View
@@ -25,6 +25,8 @@ ENTRY = np.dtype(
     align=True,
 )
 Entries = Annotated[NDArray[np.void], writes(ENTRY, 1)]
+SWEEP = 4
+"""Going through all of a table is about this much faster, per entry, than picking some out."""
 
 
 class StepSettings(Section):
@@ -63,7 +65,7 @@ class Table(ABC):
         """Each copy's row. Without `grow`, rows that are new last only until the next call."""
 
     def best_value(self, rows: Indices) -> Floats:
-        return self.best_values.take(rows)
+        return _look_up(self.best_values, rows)
 
     def backup(self, outcome: Outcome, next_rows: Indices) -> Floats:
         """r + γ max Q(s', ·)"""
@@ -73,7 +75,7 @@ class Table(ABC):
 
     def best_action(self, rows: Indices) -> Actions:
         """The agent's own part of each row's best joint action."""
-        return _actions_at(self.best_actions, rows)
+        return _look_up(self.best_actions, rows)
 
     def update(self, rows: Indices, view: View, joint: Joint, targets: Floats) -> None:
         """Move each entry that was visited towards the mean of its copies' targets."""
@@ -91,16 +93,13 @@ class Table(ABC):
             rows, view, joint = rows[chose], view.select(chose), joint.select(chose)
         return self._visit(rows, view, joint)
 
+    @abstractmethod
     def move(self, visited: Indices, targets: Floats) -> None:
-        self._refresh_best(move_towards(self.entries, visited, targets, self.options.steps))
+        """Apply the update rule, and find the best entry again in the rows that it changed."""
 
     @abstractmethod
     def _visit(self, rows: Indices, view: View, joint: Joint) -> Indices:
         """Each copy's entry, made if need be. Empty once the table is full."""
-
-    @abstractmethod
-    def _refresh_best(self, moved: Indices) -> None:
-        """Find the best entry again in the rows of these entries."""
 
     @abstractmethod
     def project(self, view: View, joint: Joint) -> Entries:
@@ -124,44 +123,46 @@ class Table(ABC):
         return None
 
 
-def move_towards(
-    entries: Entries, visited: Indices, targets: Floats, steps: StepSettings
-) -> Indices:
-    """The update rule. Return the entries that moved."""
-    _note_errors(entries, visited, targets, steps.hysteresis)
-    return _move(entries, visited, steps.first_step, steps.step_halves_after)
+def move_towards(entries: Entries, visited: Indices, targets: Floats, steps: StepSettings) -> None:
+    """The update rule."""
+    _move(entries, visited, targets, steps.hysteresis, steps.first_step, steps.step_halves_after)
+
+
+@inline
+def _settle(entry: Any, first_step: float, halves_after: float) -> None:
+    """Q += α (target - Q), where α = first_step / (1 + visits / halves_after).
+
+    k visits on one tick move it by kα / (1 + (k - 1)α) of their mean error: about as far as k
+    updates in a row would, and never past the mean. With no visits, nothing changes.
+    """
+    step, one = first_step * halves_after / (halves_after + entry["visits"]), np.float32(1)
+    repeats = max(entry["new_visits"], one) - one
+    entry["value"] += entry["new_error"] * step / (one + repeats * step)
+    entry["visits"] += entry["new_visits"]
+    entry["new_error"] = entry["new_visits"] = 0
 
 
 @kernel
-def _note_errors(entries: Entries, visited: Indices, targets: Floats, hysteresis: float) -> None:
+def _move(
+    entries: Entries,
+    visited: Indices,
+    targets: Floats,
+    hysteresis: float,
+    first_step: float,
+    halves_after: float,
+) -> None:
     for copy in range(len(visited)):
         entry = entries[visited[copy]]
         error = targets[copy] - entry["value"]
         entry["new_error"] += error if hysteresis == 1 else max(error, hysteresis * error)
         entry["new_visits"] += np.float32(1)
-
-
-@kernel
-def _move(entries: Entries, visited: Indices, first_step: float, halves_after: float) -> Indices:
-    """Q += α (target - Q), where α = first_step / (1 + visits / halves_after).
-
-    k visits on one tick move it by kα / (1 + (k - 1)α) of their mean error: about as far as k
-    updates in a row would, and never past the mean.
-    """
-    candidates = (
-        visited if len(visited) < len(entries) else np.arange(len(entries), dtype=np.uint32)
-    )
-    moved, count = np.empty(len(candidates), np.uint32), 0
-    for number in candidates:
-        entry = entries[number]
-        if entry["new_visits"]:
-            step, one = first_step * halves_after / (halves_after + entry["visits"]), np.float32(1)
-            entry["value"] += entry["new_error"] * step / (one + (entry["new_visits"] - one) * step)
-            entry["visits"] += entry["new_visits"]
-            entry["new_error"] = entry["new_visits"] = 0
-            moved[count] = number
-            count += 1
-    return moved[:count]
+    if len(entries) < SWEEP * len(visited):
+        for number in range(len(entries)):
+            _settle(entries[number], first_step, halves_after)
+    else:
+        for number in visited:
+            if entries[number]["new_visits"]:
+                _settle(entries[number], first_step, halves_after)
 
 
 @kernel
@@ -174,8 +175,10 @@ def _backup(rewards: Floats, discount: float, values: Floats, rows: Indices) -> 
 
 # numpy's take() would first widen the indices, which costs more than the look-up.
 @kernel
-def _actions_at(actions: Actions, rows: Indices) -> Actions:
-    found = np.empty(len(rows), np.uint8)
+def _look_up(
+    table: Annotated[NDArray[Any], reads(np.uint8, 1), reads(np.float32, 1)], rows: Indices
+) -> NDArray[Any]:
+    found = np.empty(len(rows), table.dtype)
     for copy in range(len(rows)):
-        found[copy] = actions[rows[copy]]
+        found[copy] = table[rows[copy]]
     return found

@@ -47,12 +47,9 @@ class Highway(World):
         )
 
     def defaults(self, learner: str) -> dict[str, Any]:
-        by_learner: dict[str, dict[str, Any]] = {
-            "rule": {"learner.world": "highway"},
-            "pairwise": {"training.steps": 10_000_000, "learner.step": 0.03},
-        }
+        pairwise = {"training.steps": 10_000_000, "learner.step": 0.03}
         for_all = {"training.steps": 3_000_000, "view.variables": ["position"]}
-        return for_all | by_learner.get(learner, {})
+        return for_all | (pairwise if learner == "pairwise" else {})
 
     def reset(self, copies: int, rng: np.random.Generator) -> State:
         cells = _distinct_cells(self._cars, self._lanes * self._length, copies, fresh_key(rng))

@@ -39,8 +39,7 @@ class Lookout(World):
         )
 
     def defaults(self, learner: str) -> dict[str, Any]:
-        rule = {"learner.world": "lookout"} if learner == "rule" else {}
-        return {"training.steps": 2_000_000 * max(1, self._reach**2 - 3), **rule}
+        return {"training.steps": 2_000_000 * max(1, self._reach**2 - 3)}
 
     def reset(self, copies: int, rng: np.random.Generator) -> State:
         bits = self._agents * copies

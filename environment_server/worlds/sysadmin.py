@@ -99,8 +99,7 @@ class SysAdmin(World):
         )
 
     def defaults(self, learner: str) -> dict[str, Any]:
-        rule = {"learner.world": "sysadmin"} if learner == "rule" else {}
-        return {"training.steps": 50_000_000, **rule}
+        return {"training.steps": 50_000_000}
 
     def reset(self, copies: int, rng: np.random.Generator) -> State:
         return State(np.zeros((len(self._parents), 2, copies), np.uint8))

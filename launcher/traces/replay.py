@@ -4,7 +4,7 @@ import functools
 import hashlib
 from typing import Any
 
-import msgpack
+from msgspec import msgpack
 
 from agent.learners import make_learner
 from agent.logic import Agent
@@ -35,7 +35,7 @@ def replay(run: Run, name: str) -> dict[str, Any]:
         when = f"message {messages}" if record["tick"] is None else f"tick {record['tick']}"
         kind, body = record["requests"][index]
         try:
-            payload = agent.receive(msgpack.packb([kind, record["epoch"], record["number"], body]))
+            payload = agent.receive(msgpack.encode([kind, record["epoch"], record["number"], body]))
             if payload is None:
                 raise ProtocolError("a message before this one is missing")
             reply, recorded = decode(payload).message, checked(*record["replies"][index])
