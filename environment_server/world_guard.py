@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nearsight.description import state_dtype
 from nearsight.digits import all_below
 from nearsight.errors import BadInput, RunFailed
-from nearsight.kernels import kernel, writes
+from nearsight.kernels import BLOCK, kernel, writes
 from nearsight.plugins import failure
 from nearsight.view import JointActions, States
 from nearsight.world import Rewards, State, World
@@ -134,10 +134,12 @@ def _add_mean(
     weight: Annotated[float, numba.float64],
 ) -> None:
     agents, copies = rewards.shape
-    team = np.zeros(copies, np.float32)
-    for agent in range(agents):
-        reward = rewards[agent]
-        for copy in range(copies):
-            team[copy] += np.float32(reward[copy])
-    for copy in range(copies):
-        returns[copy] += team[copy] * (weight / agents)
+    for start in range(0, copies, BLOCK):
+        totals = returns[start : start + BLOCK]
+        team = np.zeros(len(totals), np.float32)
+        for agent in range(agents):
+            reward = rewards[agent, start:]
+            for copy in range(len(team)):
+                team[copy] += np.float32(reward[copy])
+        for copy in range(len(team)):
+            totals[copy] += team[copy] * (weight / agents)

@@ -13,7 +13,7 @@ from environment_server.server import AgentsFailed, Job, Result, Server
 from launcher.cluster import Cluster, Watch
 from launcher.nursery_handle import Nursery
 from nearsight.errors import RunFailed
-from nearsight.process import allow_open_files, keep_freed_memory
+from nearsight.process import allow_open_files, finish_before_yielding, keep_freed_memory
 from nearsight.sockets import TOKEN_LENGTH
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,7 @@ class LocalCluster(Cluster):
         names = job.plan.layout.agents
         allow_open_files(2 * len(names) + 256)
         keep_freed_memory()
+        finish_before_yielding()
         tokens = [secrets.token_hex(TOKEN_LENGTH // 2) for _ in names]
         credentials = {token.encode(): agent for agent, token in enumerate(tokens)}
         short = len(tempfile.gettempdir().encode()) < LONGEST_SOCKET_FOLDER

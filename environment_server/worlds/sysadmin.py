@@ -10,7 +10,7 @@ from pydantic import Field
 
 from environment_server.worlds.networks import NetworkSettings
 from nearsight.description import Variable
-from nearsight.kernels import Integers, Key, draw, fresh_key, inline, kernel, reads
+from nearsight.kernels import BLOCK, Integers, Key, draw, fresh_key, inline, kernel, reads
 from nearsight.sections import Chance
 from nearsight.view import JointActions
 from nearsight.world import Layout, LocalModel, Rewards, State, World
@@ -153,27 +153,30 @@ def _step(
     count, _, copies = machines.shape
     after = np.empty((count, 2, copies), np.uint8)
     rewards = np.empty((count, copies), np.uint8)
-    exposure = np.empty(copies, np.float32)
-    worsens, progresses = np.empty(copies, np.bool_), np.empty(copies, np.bool_)
-    for machine in range(count):
-        influences = parents[first_parent[machine] : first_parent[machine + 1]]
-        exposure[:] = 0
-        for parent in influences:
-            parent_status = machines[parent, 0]
-            for copy in range(copies):
-                exposure[copy] += contagion(parent_status[copy], chances)
-        per_parent = np.float32(1 / max(len(influences), 1))
-        status, load, reboot = machines[machine, 0], machines[machine, 1], reboots[machine]
-        new_status, new_load, reward = after[machine, 0], after[machine, 1], rewards[machine]
-        for copy in range(copies):
-            health, luck = draw(key, machine * copies + copy)
-            risk = chance_to_worsen(status[copy], exposure[copy] * per_parent, chances)
-            worsens[copy] = health < risk
-            progresses[copy] = luck < chance_to_progress(status[copy], load[copy], chances)
-        for copy in range(copies):  # A loop of bytes alone fits eight times as many in a vector.
-            status_after, load_after = advance(
-                status[copy], load[copy], reboot[copy], worsens[copy], progresses[copy]
-            )
-            new_status[copy], new_load[copy] = status_after, load_after
-            reward[copy] = load_after == SUCCESS
+    exposure = np.empty(BLOCK, np.float32)
+    worsens, progresses = np.empty(BLOCK, np.bool_), np.empty(BLOCK, np.bool_)
+    for start in range(0, copies, BLOCK):
+        size = min(BLOCK, copies - start)
+        for machine in range(count):
+            influences = parents[first_parent[machine] : first_parent[machine + 1]]
+            exposure[:size] = 0
+            for parent in influences:
+                parent_status = machines[parent, 0, start:]
+                for copy in range(size):
+                    exposure[copy] += contagion(parent_status[copy], chances)
+            per_parent = np.float32(1 / max(len(influences), 1))
+            status, load = machines[machine, 0, start:], machines[machine, 1, start:]
+            for copy in range(size):
+                health, luck = draw(key, machine * copies + start + copy)
+                risk = chance_to_worsen(status[copy], exposure[copy] * per_parent, chances)
+                worsens[copy] = health < risk
+                progresses[copy] = luck < chance_to_progress(status[copy], load[copy], chances)
+            new_status, new_load = after[machine, 0, start:], after[machine, 1, start:]
+            reboot, reward = reboots[machine, start:], rewards[machine, start:]
+            for copy in range(size):  # A loop of bytes alone fits eight times as many in a vector.
+                status_after, load_after = advance(
+                    status[copy], load[copy], reboot[copy], worsens[copy], progresses[copy]
+                )
+                new_status[copy], new_load[copy] = status_after, load_after
+                reward[copy] = load_after == SUCCESS
     return after, rewards
