@@ -1,6 +1,7 @@
 """Turns a request into a checked plan, with every default filled in. No agent has started yet."""
 
 import copy
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -24,8 +25,11 @@ from nearsight.sections import Section, validate
 from nearsight.settings import Experiment
 from nearsight.world import Layout, World
 
-FEWEST_TICKS = 3000
+FEWEST_TICKS = 700
+FEWEST_HORIZONS = 35
 """Values spread back one step per tick, however many copies there are."""
+FEWEST_EPISODES = 14
+"""Exploration falls once an episode."""
 MOST_DEFAULT_COPIES = 2**19
 AGENT_STEPS_PER_TICK = 2**22
 HEADROOM = 16
@@ -124,9 +128,12 @@ def _sizes(experiment: Experiment, layout: Layout, most_copies: int) -> dict[str
     widest = min(MOST_DEFAULT_COPIES, AGENT_STEPS_PER_TICK // agents, most_copies // HEADROOM)
     # The team's mean return varies less in a larger team, so it needs fewer episodes.
     episodes = min(max(EVALUATED_AGENT_EPISODES // agents, 256), 2**16)
+    episode_ticks = layout.horizon or experiment.training.episode_ticks
+    horizon = round(1 / max(1 - layout.discount, 1 / (layout.horizon or math.inf)))
+    ticks = max(FEWEST_TICKS, FEWEST_HORIZONS * horizon, FEWEST_EPISODES * episode_ticks)
     return {
-        "training.copies": _power_of_two(min(experiment.training.steps // FEWEST_TICKS, widest)),
-        "training.episode_ticks": layout.horizon or experiment.training.episode_ticks,
+        "training.copies": _power_of_two(min(experiment.training.steps // ticks, widest)),
+        "training.episode_ticks": episode_ticks,
         "evaluation.episodes": episodes,
         "evaluation.copies": min(episodes, most_copies),
     }

@@ -53,9 +53,7 @@ def _option(key: str, value: Any) -> str:
     try:
         return f"--set={key}={inline(value)}"
     except TypeError:
-        raise BadInput(
-            f"{key} cannot be {value!r:.60}. For its default, leave it out."
-        ) from None
+        raise BadInput(f"{key} cannot be {value!r:.60}. For its default, leave it out.") from None
 
 
 def _here(settings: Settings) -> dict[str, Any]:

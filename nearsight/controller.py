@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearsight.description import Brief, Variable
+from nearsight.description import Brief
 from nearsight.errors import BadInput
 
 Chances = NDArray[np.float64]
@@ -65,12 +65,6 @@ class Controller:
 def normalised(weights: Chances) -> Chances:
     chances: Chances = weights / weights.sum(axis=-1, keepdims=True)
     return chances
-
-
-def observations(variables: Sequence[Variable], values: NDArray[Any]) -> NDArray[np.uint32]:
-    """Number the values of [variable, ...]."""
-    sizes = [variable.size for variable in variables]
-    return np.asarray(np.ravel_multi_index(tuple(values), sizes), np.uint32)
 
 
 def move_shape(brief: Brief, nodes: int) -> tuple[int, int, int, int]:

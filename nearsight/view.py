@@ -14,6 +14,7 @@ Ids = Annotated[NDArray[np.int16], reads(np.int16, 2)]
 Distances = Annotated[NDArray[np.uint16], reads(np.uint16, 2)]
 States = Annotated[NDArray[np.unsignedinteger[Any]], reads(np.uint8, 3), reads(np.uint16, 3)]
 Actions = Annotated[NDArray[np.uint8], reads(np.uint8, 1)]
+Allowed = Annotated[NDArray[np.bool_], reads(np.bool_, 2)]
 JointActions = Annotated[NDArray[np.uint8], reads(np.uint8, 2)]
 
 
@@ -49,7 +50,7 @@ class View(Struct, frozen=True):
     roster: Roster
     states: States
     """[slot, variable, copy]. Zero in empty slots."""
-    allowed: NDArray[np.bool_] | None = None
+    allowed: Allowed | None = None
     """[action, copy]: the actions that may be taken. None allows all."""
     deciding: Flags | None = None
     """Where the agent chooses on this tick; its other actions are ignored. None is everywhere."""

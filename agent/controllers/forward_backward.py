@@ -4,17 +4,29 @@ They follow the paper's supplement, with equation 2 corrected as docs/poem.md ex
 [episode, tick], and a tick on which the agent made no decision is skipped.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.controllers.lanes import LANES, load, padded, room_for, spread, store, total, where
-from nearsight.controller import Chances, Controller, observations
+from agent.controllers.lanes import (
+    LANES,
+    load,
+    padded,
+    room_for,
+    spread,
+    store,
+    total,
+    where,
+    zeros,
+)
+from nearsight.controller import Chances, Controller
 from nearsight.description import Brief
 from nearsight.kernels import kernel, reads, writes
 from nearsight.logs import Log
+from nearsight.numbering import state_numbers
 
 Vector = Annotated[Chances, reads(np.float64, 1)]
 Matrix = Annotated[Chances, reads(np.float64, 2)]
@@ -40,8 +52,9 @@ class Histories:
 
     @classmethod
     def of(cls, log: Log, brief: Brief) -> "Histories":
-        seen = observations(brief.variables, np.moveaxis(log.states, 2, 0))
-        return cls(np.ascontiguousarray(seen), log.actions, log.chances)
+        values = np.ascontiguousarray(log.states.reshape(log.actions.size, -1).T)
+        seen = state_numbers(brief.variables, values).reshape(log.actions.shape)
+        return cls(seen, log.actions, log.chances)
 
 
 class Forward:
@@ -62,12 +75,16 @@ class Forward:
             ratios = np.log(self.c / np.where(self._chances > 0, self._chances, np.float32(1)))
         return np.asarray(ratios, np.float32)
 
+    @functools.cached_property
+    def _back(self) -> Chances:
+        return padded(self.controller.move.swapaxes(2, 3))
+
     def counts(self, sigma: Matrix) -> tuple[Chances, Chances, Chances]:
         """Σ_t σ_t × how often each entry of μ, λ and δ was used up to t, given the history to t."""
-        back, nodes = padded(self.controller.move.swapaxes(2, 3)), len(self.controller.start)
-        choice, move = padded(0 * self._choice), padded(0 * back)
+        back, nodes = self._back, len(self.controller.start)
+        choice, move = zeros(*self._choice.shape), zeros(*back.shape)
         given = self._choice, back, *self._data, self.alpha.ravel(), self.c, sigma
-        ahead = padded(np.zeros((len(sigma) + 1, nodes)))
+        ahead = zeros(len(sigma) + 1, nodes)
         _backward(*given, ahead.ravel(), choice.ravel(), move.ravel())
         start = ahead[:-1].sum(axis=0)
         used = move[..., :nodes].swapaxes(2, 3) * self.controller.move

@@ -27,10 +27,14 @@ def room_for(*shape: int) -> NDArray[np.float64]:
     return spare[first : first - LANES].reshape(shape)
 
 
+def zeros(*shape: int) -> NDArray[np.float64]:
+    (room := room_for(*shape)).fill(0)
+    return room
+
+
 def padded(table: NDArray[np.float64]) -> NDArray[np.float64]:
-    """A copy in such room, filled out with zeros."""
-    copy = room_for(*table.shape)
-    copy[..., : table.shape[-1]], copy[..., table.shape[-1] :] = table, 0
+    copy = zeros(*table.shape)
+    copy[..., : table.shape[-1]] = table
     return copy
 
 

@@ -7,12 +7,13 @@ from numpy.typing import NDArray
 
 from agent.controllers.forward_backward import Matrix, Moves, Vector
 from agent.recording import logged_tick
-from nearsight.controller import Chances, Controller, observations
+from nearsight.controller import Chances, Controller
 from nearsight.description import Brief
-from nearsight.kernels import Flags, Floats, Indices, kernel, reads, writes
+from nearsight.kernels import Flags, Floats, Indices, kernel, writes
 from nearsight.learner import Episode
 from nearsight.logs import Log
-from nearsight.view import Actions
+from nearsight.numbering import state_numbers
+from nearsight.view import Actions, Allowed
 
 NO_ACTION = -1
 
@@ -31,7 +32,7 @@ async def steer(episode: Episode, brief: Brief, controller: Controller) -> Log |
         actions, chances = _decide(
             controller.choice,
             controller.move,
-            observations(brief.variables, view.states[0]),
+            state_numbers(brief.variables, view.states[0]),
             everywhere[0] if view.deciding is None else view.deciding,
             everywhere if view.allowed is None else view.allowed,
             episode.rng.random(copies),
@@ -50,7 +51,7 @@ def _decide(
     move: Moves,
     seen: Indices,
     deciding: Flags,
-    allowed: Annotated[NDArray[np.bool_], reads(np.bool_, 2)],
+    allowed: Allowed,
     luck: Vector,
     alpha: Annotated[Chances, writes(np.float64, 2)],
     last: Annotated[NDArray[np.int16], writes(np.int16, 1)],

@@ -1,7 +1,7 @@
 """Scalable Actor-Critic (Qu, Wierman and Li, 2020)."""
 
 import math
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +11,26 @@ from agent.tables.fingerprints import entry_keys
 from agent.tables.key_index import ABSENT, BYTES_PER_KEY, KeyIndex
 from nearsight.description import Brief
 from nearsight.errors import BadInput
-from nearsight.kernels import Floats, Indices, kernel, writes
+from nearsight.kernels import Floats, Indices, kernel, reads, writes
 from nearsight.learner import Arrays, Episode, Learner
+from nearsight.numbering import state_numbers
 from nearsight.sections import Section
 from nearsight.settings import Experiment
-from nearsight.view import Outcome, View
+from nearsight.view import Actions, Allowed, Outcome, View
 
 MOST_POLICY_ENTRIES = 2**22
+MOST_CHANGE = 1.0
+"""Of a preference in one episode. Many copies or large rewards would settle the policy at once."""
+
+Matrix = Annotated[NDArray[np.float64], reads(np.float64, 2)]
+
+
+class Step(NamedTuple):
+    view: View
+    own_state: Indices
+    policy: Matrix
+    """[copy, action]"""
+    outcome: Outcome
 
 
 class ActorCritic(Learner):
@@ -25,78 +38,62 @@ class ActorCritic(Learner):
 
     class Settings(Section):
         critic_step: Annotated[float, Field(gt=0, le=1)] = 0.5
-        actor_step: Annotated[float, Field(gt=0)] = 1.0
+        actor_step: Annotated[float, Field(gt=0)] = 0.01
 
     settings: Settings
     handles_macro_actions = False
-    defaults: ClassVar[dict[str, Any]] = {"view.reward": "own", "training.steps": 1_200_000}
+    defaults: ClassVar[dict[str, Any]] = {
+        "view.reward": "own",
+        "training.steps": 1_200_000,
+        "training.copies": 256,  # The policy moves only once an episode.
+    }
 
     def __init__(self, brief: Brief, settings: Settings) -> None:
         super().__init__(brief, settings)
-        self._sizes = [variable.size for variable in brief.variables]
-        if math.prod(self._sizes) * len(brief.actions) > MOST_POLICY_ENTRIES:
+        states = math.prod(variable.size for variable in brief.variables)
+        if states * len(brief.actions) > MOST_POLICY_ENTRIES:
             raise BadInput("actor-critic's policy needs fewer states. Try pairwise.")
-        self._preferences = np.zeros((len(brief.actions), math.prod(self._sizes)))
+        self._preferences = np.zeros((states, len(brief.actions)))
         capacity = min(brief.memory_limit // (BYTES_PER_KEY + 4), 2**30)
         self._index = KeyIndex(capacity)
         self._critic = np.zeros(capacity + 1, np.float32)
 
     async def play(self, episode: Episode) -> None:
-        history: list[tuple[View, NDArray[np.float64], Outcome]] = []
+        history: list[Step] = []
+        everywhere = np.ones((len(self.brief.actions), episode.view.copies), np.bool_)
         while not episode.over:
-            view, policy = episode.view, self._policy(episode.view)
-            below = policy.cumsum(axis=0)
-            actions = (below <= episode.rng.random(view.copies) * below[-1]).sum(axis=0)
-            outcome = await episode.act(actions, policy[actions, np.arange(view.copies)])
+            view = episode.view
+            own_state = state_numbers(self.brief.variables, view.states[0])
+            allowed = everywhere if view.allowed is None else view.allowed
+            policy = _softmax(self._preferences, own_state, allowed)
+            outcome = await episode.act(*_sample(policy, episode.rng.random(view.copies)))
             if episode.learning:
-                history.append((view, policy, outcome))
+                history.append(Step(view, own_state, policy, outcome))
         if not history:
             return
         # The critic goes first. Its entries are mostly new, and would otherwise all read zero.
         values = self._criticise(episode, history)
         letters = await episode.talk(values)
         advice = values + sum(letter.data for letter in letters)
-        self._improve(history, advice * self.brief.discount ** np.arange(len(history))[:, None])
+        change = np.zeros_like(self._preferences)
+        for tick, (view, own_state, policy, outcome) in enumerate(history):
+            worth = advice[tick] if view.deciding is None else advice[tick] * view.deciding
+            step = self.settings.actor_step * self.brief.discount**tick
+            _climb(change, own_state, policy, outcome.joint.actions[0], worth, step)
+        self._preferences += change / max(np.abs(change).max() / MOST_CHANGE, 1)
 
-    def _own_state(self, view: View) -> NDArray[np.intp]:
-        return np.asarray(np.ravel_multi_index(tuple(view.states[0]), self._sizes))
-
-    def _policy(self, view: View) -> NDArray[np.float64]:
-        preferences = self._preferences.take(self._own_state(view), axis=1)
-        if view.allowed is not None:
-            preferences = np.where(view.allowed, preferences, -1e30)
-        odds: NDArray[np.float64] = np.exp(preferences - preferences.max(axis=0))
-        odds /= odds.sum(axis=0)
-        return odds
-
-    def _criticise(
-        self, episode: Episode, history: list[tuple[View, NDArray[np.float64], Outcome]]
-    ) -> NDArray[np.float32]:
+    def _criticise(self, episode: Episode, history: list[Step]) -> NDArray[np.float32]:
         """TD(0) along the episode. Return the value of each step taken, as [tick, copy]."""
         entries = []
-        for view, _, outcome in history:
+        for view, _, _, outcome in history:
             keys = entry_keys(view, outcome.joint, episode.sight, self.brief.relative)
             entries.append(self._index.add(keys if view.deciding is None else keys * view.deciding))
         self.exhausted = self._index.full
         # No action follows a time limit, so the last step stands in for its own successor.
-        for now, ahead, (_, _, outcome) in zip(
-            entries, entries[1:] + entries[-1:], history, strict=True
-        ):
-            target = outcome.reward + outcome.discount * self._critic[ahead]
+        for now, ahead, step in zip(entries, entries[1:] + entries[-1:], history, strict=True):
+            target = step.outcome.reward + step.outcome.discount * self._critic[ahead]
             _nudge(self._critic, now, target, self.settings.critic_step)
         return self._critic[np.stack(entries)]
-
-    def _improve(
-        self, history: list[tuple[View, NDArray[np.float64], Outcome]], advice: NDArray[np.float64]
-    ) -> None:
-        """θ += η × the mean over copies of Σ_t γ^t Σ_j Q_j(t) ∇log π(a_t | s_t)"""
-        actions, states = self._preferences.shape
-        for (view, policy, outcome), weight in zip(history, advice, strict=True):
-            score = (np.arange(actions)[:, None] == outcome.joint.actions[0]) - policy
-            score *= weight if view.deciding is None else weight * view.deciding
-            cells = np.arange(actions)[:, None] * states + self._own_state(view)
-            step = self.settings.actor_step / view.copies
-            np.add.at(self._preferences.ravel(), cells.ravel(), step * score.ravel())
 
     def save(self) -> Arrays:
         critic = self._critic[1 : self._index.count]
@@ -121,3 +118,48 @@ def _nudge(
     for copy, entry in enumerate(entries):
         if entry != ABSENT:
             critic[entry] += step * (targets[copy] - critic[entry])
+
+
+@kernel
+def _softmax(preferences: Matrix, states: Indices, allowed: Allowed) -> Matrix:
+    policy = np.empty((len(states), len(allowed)))
+    for copy, state in enumerate(states):
+        highest, total = -np.inf, 0.0
+        for action in range(len(allowed)):
+            policy[copy, action] = preferences[state, action] if allowed[action, copy] else -1e30
+            highest = max(highest, policy[copy, action])
+        for action in range(len(allowed)):
+            policy[copy, action] = np.exp(policy[copy, action] - highest)
+            total += policy[copy, action]
+        for action in range(len(allowed)):
+            policy[copy, action] /= total
+    return policy
+
+
+@kernel
+def _sample(
+    policy: Matrix, luck: Annotated[NDArray[np.float64], reads(np.float64, 1)]
+) -> tuple[Actions, Floats]:
+    actions, chances = np.zeros(len(luck), np.uint8), np.empty(len(luck), np.float32)
+    for copy, left in enumerate(luck):
+        for action in range(policy.shape[1]):
+            actions[copy] = action if left >= 0 and policy[copy, action] else actions[copy]
+            left -= policy[copy, action]
+        chances[copy] = policy[copy, actions[copy]]
+    return actions, chances
+
+
+@kernel
+def _climb(
+    preferences: Annotated[NDArray[np.float64], writes(np.float64, 2)],
+    states: Indices,
+    policy: Matrix,
+    taken: Actions,
+    worth: Floats,
+    step: float,
+) -> None:
+    """θ += η γ^t Σ_j Q_j(t) ∇log π(a_t | s_t), for each copy."""
+    for copy, state in enumerate(states):
+        for action in range(policy.shape[1]):
+            score = (action == taken[copy]) - policy[copy, action]
+            preferences[state, action] += step * worth[copy] * score

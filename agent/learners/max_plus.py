@@ -12,11 +12,15 @@ from agent.exploration import ExploringSettings
 from agent.tables.table import ENTRY, StepSettings, move_towards
 from nearsight.description import Brief
 from nearsight.errors import BadInput
+from nearsight.kernels import Indices, kernel, reads
 from nearsight.learner import Arrays, Episode, Learner
+from nearsight.numbering import number, place_values, state_numbers
 from nearsight.settings import Experiment
 from nearsight.view import Actions, Letter, Outcome, View
 
 Values = NDArray[np.float32]
+Pairs = dict[int, Indices]
+"""For each link, the number of both ends' states in each copy."""
 
 
 async def coordinate(episode: Episode, payoffs: dict[int, Values], rounds: int) -> Actions:
@@ -35,15 +39,16 @@ async def coordinate(episode: Episode, payoffs: dict[int, Values], rounds: int) 
             if not letter.late:
                 offer = (payoffs[letter.sender][:, : len(letter.data)] + letter.data).max(axis=1)
                 offers[letter.sender] = np.where(letter.arrived, offer, offers[letter.sender])
-    best: Actions = np.argmax(sum(offers.values()), axis=0).astype(np.uint8)
-    return best
+    return _best_rows(np.add.reduce(list(offers.values())))
 
 
 class Step(NamedTuple):
     """A transition, kept until the neighbours' accounts of it arrive."""
 
     view: View
+    pairs: Pairs
     outcome: Outcome
+    next_pairs: Pairs
     greedy: Actions
 
 
@@ -59,8 +64,8 @@ class MaxPlus(Learner):
 
     def __init__(self, brief: Brief, settings: Settings) -> None:
         super().__init__(brief, settings)
-        self._sizes = [variable.size for variable in brief.variables]
-        self._shape = len(brief.actions), brief.most_actions, math.prod(self._sizes) ** 2
+        states = math.prod(variable.size for variable in brief.variables)
+        self._shape = len(brief.actions), brief.most_actions, states**2
         self._links: dict[int, NDArray[np.void]] = {}
 
     async def play(self, episode: Episode) -> None:
@@ -70,27 +75,27 @@ class MaxPlus(Learner):
         for other in slots:
             self._links.setdefault(other, np.zeros(self._shape, ENTRY))
         steps: deque[Step] = deque(maxlen=self.brief.mail_delay + 1)
-        greedy = await self._greedy(episode, slots)
+        pairs = self._pairs(episode.view, slots)
+        greedy = await self._greedy(episode, pairs)
         while not episode.over:
-            view = episode.view
+            view, before = episode.view, pairs
             outcome = await episode.act(episode.explore(greedy, self.settings.exploration(episode)))
+            pairs = self._pairs(outcome.view, slots)
             if episode.learning or not episode.over:
-                greedy = await self._greedy(episode, slots)
+                greedy = await self._greedy(episode, pairs)
             if episode.learning:
-                steps.append(Step(view, outcome, greedy))
+                steps.append(Step(view, before, outcome, pairs, greedy))
                 await self._learn(episode, slots, steps)
 
-    async def _greedy(self, episode: Episode, slots: dict[int, int]) -> Actions:
+    async def _greedy(self, episode: Episode, pairs: Pairs) -> Actions:
         payoffs = {
-            other: self._links[other]["value"].take(self._pair(episode.view, slot), axis=2)
-            for other, slot in slots.items()
+            other: self._links[other]["value"].take(pair, axis=2) for other, pair in pairs.items()
         }
         if self.brief.id not in payoffs:
             return await coordinate(episode, payoffs, self.settings.rounds)
         for _ in range(self.settings.rounds):
             await episode.talk({})
-        alone: Actions = payoffs[self.brief.id].diagonal().argmax(axis=1).astype(np.uint8)
-        return alone
+        return _best_rows(payoffs[self.brief.id].diagonal().T.copy())
 
     async def _learn(self, episode: Episode, slots: dict[int, int], steps: deque[Step]) -> None:
         """Q += α (each end's reward over its degree + γ Q(s', greedy actions) - Q)"""
@@ -102,19 +107,27 @@ class MaxPlus(Learner):
         for letter in letters:
             if letter.sender not in slots:
                 continue
-            link, slot = self._links[letter.sender], slots[letter.sender]
-            view, outcome, greedy = steps[-1 - letter.late]
-            share, their_greedy = letter.data[0], letter.data[1].astype(np.uint8)
-            ahead = link["value"][greedy, their_greedy, self._pair(outcome.view, slot)]
+            other = letter.sender
+            view, pairs, outcome, next_pairs, greedy = steps[-1 - letter.late]
+            link, share = self._links[other].ravel(), letter.data[0]
+            their_greedy = letter.data[1].astype(np.uint8).clip(max=self.brief.most_actions - 1)
+            ahead = link["value"].take(self._entries(next_pairs[other], greedy, their_greedy))
             target = outcome.reward / len(slots) + share + outcome.discount * ahead
-            taken = outcome.joint.actions[0], outcome.joint.actions[slot], self._pair(view, slot)
-            visited = np.ravel_multi_index(taken, self._shape).astype(np.uint32)
+            visited = self._entries(pairs[other], *outcome.joint.actions[[0, slots[other]]])
             counts = letter.arrived if view.deciding is None else letter.arrived & view.deciding
-            move_towards(link.ravel(), visited[counts], target[counts], self.settings)
+            if not counts.all():
+                visited, target = visited[counts], target[counts]
+            move_towards(link, visited, target, self.settings)
 
-    def _pair(self, view: View, slot: int) -> NDArray[np.intp]:
-        both = *view.states[0], *view.states[slot]
-        return np.asarray(np.ravel_multi_index(both, self._sizes * 2))
+    def _pairs(self, view: View, slots: dict[int, int]) -> Pairs:
+        both = self.brief.variables * 2
+        return {
+            other: state_numbers(both, np.concatenate([view.states[0], view.states[slot]]))
+            for other, slot in slots.items()
+        }
+
+    def _entries(self, pair: Indices, own: Actions, theirs: Actions) -> Indices:
+        return number(np.stack([own, theirs]), place_values(*self._shape)[:2], pair, 1)
 
     def save(self) -> Arrays:
         return {str(other): link for other, link in self._links.items()}
@@ -129,5 +142,17 @@ class MaxPlus(Learner):
                 "max-plus needs a fixed neighbourhood, in which actions are seen and mail goes as "
                 "far as states are seen."
             )
-        if in_sight * math.prod(self._shape) * ENTRY.itemsize > self.brief.memory_limit:
+        entries = math.prod(self._shape)
+        if entries >= 2**32 or in_sight * entries * ENTRY.itemsize > self.brief.memory_limit:
             raise BadInput("max-plus's tables do not fit in cluster.memory_mb. Raise it.")
+
+
+@kernel
+def _best_rows(values: Annotated[Values, reads(np.float32, 2)]) -> Actions:
+    """argmax(axis=0), which numpy does one column at a time."""
+    rows, best = np.zeros(values.shape[1], np.uint8), values[0].copy()
+    for row in range(1, len(values)):
+        for copy in range(len(rows)):
+            rows[copy] = row if values[row, copy] > best[copy] else rows[copy]
+            best[copy] = max(best[copy], values[row, copy])
+    return rows

@@ -14,12 +14,14 @@ from nearsight.description import EVERYONE, Brief
 from nearsight.kernels import Flags, Floats, kernel, reads, writes
 from nearsight.learner import Arrays, Episode, Learner
 from nearsight.sections import Chance
-from nearsight.view import Actions, View
+from nearsight.view import Actions, Allowed, View
 
 Terms = Annotated[NDArray[np.uint32], reads(np.uint32, 2)]
 """[slot, copy]: the row of weights that each slot adds to the value."""
 Weights = Annotated[NDArray[np.float32], writes(np.float32, 2)]
-Allowed = Annotated[NDArray[np.bool_], reads(np.bool_, 2)]
+
+FADING = (0.8, 0.95), (1, 0.05)
+"""The step fades late in training, or the luck of the last few updates would decide the policy."""
 
 
 class Pairwise(Learner):
@@ -40,6 +42,7 @@ class Pairwise(Learner):
 
     async def play(self, episode: Episode) -> None:
         exploration = self.settings.exploration(episode)
+        step = self.settings.step * np.interp(episode.progress, *FADING)
         everywhere = np.ones((len(self.brief.actions), episode.view.copies), np.bool_)
         view, decisions = episode.view, Decisions(episode.view.copies)
         terms = self._terms(view, episode.learning)
@@ -51,17 +54,16 @@ class Pairwise(Learner):
             greedy, value = _best(self._weights, next_terms, _or(outcome.view.allowed, everywhere))
             if episode.learning and not self.exhausted:
                 if all_last_one_tick(view, outcome):
-                    self._learn(terms, action, outcome.reward + outcome.discount * value)
+                    target = outcome.reward + outcome.discount * value
+                    _share_error(self._weights, terms, action, target, step)
                 else:
                     chose = deciders(view)
                     decisions.begin(chose, np.vstack([action, terms])[:, chose])
                     ended = decisions.advance(outcome)
                     target = ended.reward + ended.discount * value[ended.copies]
-                    self._learn(ended.subjects[1:], ended.subjects[0].astype(np.uint8), target)
+                    taken = ended.subjects[0].astype(np.uint8)
+                    _share_error(self._weights, ended.subjects[1:], taken, target, step)
             view, terms = outcome.view, next_terms
-
-    def _learn(self, terms: Terms, actions: Actions, targets: Floats) -> None:
-        _share_error(self._weights, terms, actions, targets, self.settings.step)
 
     def _terms(self, view: View, grow: bool) -> Terms:
         keys = _paired(slot_keys(view, EVERYONE, self.brief.relative))

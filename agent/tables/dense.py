@@ -10,14 +10,12 @@ from numpy.typing import NDArray
 
 from agent.tables.table import ENTRY, Entries, Table, TableOptions, move_towards
 from nearsight.description import Sight
-from nearsight.digits import Digits
-from nearsight.errors import ProtocolError
-from nearsight.kernels import BLOCK, Floats, Indices, inline, kernel, reads, writes
+from nearsight.kernels import Floats, Indices, inline, kernel, reads, writes
 from nearsight.learner import Arrays
+from nearsight.numbering import NO_ROWS, number, place_values
 from nearsight.view import Joint, View
 
 UNTRIED = np.float32(-np.inf)
-_NO_ROWS = np.zeros(0, np.uint32)
 
 
 class DenseTable(Table):
@@ -31,11 +29,10 @@ class DenseTable(Table):
 
         # Digits go in order of id, so agents that see the same break ties the same way.
         sizes = [variable.size for variable in options.brief.variables]
-        within_agent = np.cumprod([1, *sizes[:0:-1]])[::-1]
-        by_agent = _place_values(in_sight, math.prod(sizes))
-        self._state_strides = np.outer(by_agent, within_agent).ravel().astype(np.uint32)
+        by_agent = _by_id(in_sight, math.prod(sizes))
+        self._state_strides = np.outer(by_agent, place_values(*sizes)).ravel().astype(np.uint32)
         actors = in_sight if options.joint_actions else in_sight[:1]
-        self._action_strides = _place_values(actors, options.brief.most_actions)
+        self._action_strides = _by_id(actors, options.brief.most_actions)
         own_part = np.arange(self._width) // self._action_strides[0] % options.brief.most_actions
         self._own_action = own_part.astype(np.uint8)
 
@@ -54,14 +51,13 @@ class DenseTable(Table):
         return self.size(len(self.best_values), self._width)
 
     def rows(self, view: View, grow: bool) -> Indices:
-        return _number(view.states.reshape(-1, view.copies), self._state_strides, _NO_ROWS, 0)
+        return number(view.states.reshape(-1, view.copies), self._state_strides, NO_ROWS, 0)
 
     def _visit(self, rows: Indices, view: View, joint: Joint) -> Indices:
-        return _number(joint.actions, self._action_strides, rows, self._width)
+        return number(joint.actions, self._action_strides, rows, self._width)
 
     def move(self, visited: Indices, targets: Floats) -> None:
-        move_towards(self.entries, visited, targets, self.options.steps)
-        self._refresh_best(visited)
+        self._refresh_best(move_towards(self.entries, visited, targets, self.options.steps))
 
     def _refresh_best(self, moved: Indices) -> None:
         _refresh(moved, self.entries, self._own_action, self.best_values, self.best_actions)
@@ -87,29 +83,10 @@ class DenseTable(Table):
         return table
 
 
-def _place_values(agents: NDArray[np.int16], base: int) -> Indices:
+def _by_id(agents: NDArray[np.int16], base: int) -> Indices:
     later_agents = (agents[:, None] < agents).sum(axis=1)
-    place_values: Indices = (base**later_agents).astype(np.uint32)
-    return place_values
-
-
-@kernel
-def _number(digits: Digits, strides: Indices, rows: Indices, width: int) -> Indices:
-    """rows × width + Σ digit × stride. Three digits to a pass saves most of the memory traffic."""
-    if len(digits) < len(strides):
-        raise ProtocolError("a view has fewer agents than the table was made for")
-    everything, last = np.empty(digits.shape[1], np.uint32), len(strides) - 1
-    for start in range(0, len(everything), BLOCK):
-        numbers, base = everything[start : start + BLOCK], rows[start:]
-        for first in range(0, len(strides), 3):
-            a, b = digits[first, start:], digits[min(first + 1, last), start:]
-            c, x = digits[min(first + 2, last), start:], strides[first]
-            y = strides[first + 1] if first + 1 <= last else np.uint32(0)
-            z = strides[first + 2] if first + 2 <= last else np.uint32(0)
-            for copy in range(len(numbers)):
-                so_far = numbers[copy] if first else base[copy] * np.uint32(width) if width else 0
-                numbers[copy] = np.uint32(so_far) + x * a[copy] + y * b[copy] + z * c[copy]
-    return everything
+    strides: Indices = (base**later_agents).astype(np.uint32)
+    return strides
 
 
 @inline

@@ -93,9 +93,10 @@ class SparseTable(Table):
         return visited
 
     def move(self, visited: Indices, targets: Floats) -> None:
-        move_towards(self.entries, visited, targets, self.options.steps)
+        in_use = self.entries[: self._entry_index.count]
+        moved = move_towards(in_use, visited, targets, self.options.steps)
         bests = self.best_values, self.best_actions
-        _refresh(visited, self._rows, self._links, self.entries, *bests)
+        _refresh(moved, self._rows, self._links, self.entries, *bests)
 
     def project(self, view: View, joint: Joint) -> Entries:
         found = self._entry_index.find(entry_keys(view, joint, self.sight, self._relative))

@@ -123,9 +123,12 @@ class Table(ABC):
         return None
 
 
-def move_towards(entries: Entries, visited: Indices, targets: Floats, steps: StepSettings) -> None:
-    """The update rule."""
-    _move(entries, visited, targets, steps.hysteresis, steps.first_step, steps.step_halves_after)
+def move_towards(
+    entries: Entries, visited: Indices, targets: Floats, steps: StepSettings
+) -> Indices:
+    """The update rule. Return the entries that moved."""
+    rates = steps.hysteresis, steps.first_step, steps.step_halves_after
+    return _move(entries, visited, targets, *rates)
 
 
 @inline
@@ -150,19 +153,26 @@ def _move(
     hysteresis: float,
     first_step: float,
     halves_after: float,
-) -> None:
+) -> Indices:
     for copy in range(len(visited)):
         entry = entries[visited[copy]]
         error = targets[copy] - entry["value"]
         entry["new_error"] += error if hysteresis == 1 else max(error, hysteresis * error)
         entry["new_visits"] += np.float32(1)
+    moved, count = np.empty(len(visited) + 1, np.uint32), np.uint32(0)
     if len(entries) < SWEEP * len(visited):
+        for number in range(len(entries)):
+            moved[count] = number
+            count += np.uint32(entries[number]["new_visits"] > 0)
         for number in range(len(entries)):
             _settle(entries[number], first_step, halves_after)
     else:
         for number in visited:
             if entries[number]["new_visits"]:
                 _settle(entries[number], first_step, halves_after)
+                moved[count] = number
+                count += np.uint32(1)
+    return moved[:count]
 
 
 @kernel
