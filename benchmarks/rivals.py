@@ -57,12 +57,16 @@ def rates() -> Iterator[list[str]]:
         yield [name, f"{copies:,}", f"{rate / 1e6:.3g}", f"{ours / rate:.3g}", f"{value:.3f}"]
 
 
+def batch(steps: int, ticks: int, sizes: tuple[int, ...]) -> int:
+    return min(sizes[0], 1 << (steps // ticks).bit_length() - 1)
+
+
 def times_to_answer() -> Iterator[list[str]]:
     """Each gets twice the steps until it reaches 98% of the optimum. Only the last try is timed."""
     for name, trial, sizes, _ in contenders():
         for steps in (250_000 * 2**doublings for doublings in range(10)):
             # Few steps need a small batch, to leave enough ticks.
-            tries = [trial(steps, min(sizes[0], max(steps // ticks, 1))) for ticks in (200, 1000)]
+            tries = [trial(steps, batch(steps, ticks, sizes)) for ticks in (100, 250, 1000)]
             if good := [seconds for _, value, seconds in tries if value >= 0.98 * OPTIMUM]:
                 yield [name, f"{steps:,}", f"{min(good):.1f}"]
                 break

@@ -43,7 +43,9 @@ class Cutter:
         if self._same_for_all:  # Then each agent's rows need packing only once.
             packed = self.codec.pack(everything.reshape(-1, copies)).reshape(agents, -1)
             rows = [each.tobytes() for each in packed]
-            return (b"".join([rows[seen] for seen in each.agents.flat]) for each in rosters)
+            return (
+                b"".join([rows[seen] for seen in each.agents.ravel().tolist()]) for each in rosters
+            )
         views = (gather(roster.agents, everything, self._periods) for roster in rosters)
         return (self.codec.pack(view.reshape(-1, copies)).tobytes() for view in views)
 

@@ -1,9 +1,11 @@
 """Settings of the operating system that a server or an agent needs."""
 
 import contextlib
+import gc
 import os
 import resource
 import sys
+from collections.abc import Iterator
 
 from nearsight.errors import BadInput
 
@@ -14,6 +16,15 @@ def keep_freed_memory() -> None:
     Freeing one large block raises its thresholds for that; see mallopt(3), M_MMAP_THRESHOLD.
     """
     bytes(30 * 2**20)
+
+
+@contextlib.contextmanager
+def lasting_imports() -> Iterator[None]:
+    """Keep the collector off what numba and the like make. It would take a third of a second."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
 
 
 def finish_before_yielding() -> None:

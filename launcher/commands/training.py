@@ -9,6 +9,7 @@ import typer
 from launcher.commands.options import Answer, AsJson, File, Folder, Out, Sets, answering
 from launcher.experiment_file import Request, parse_overrides
 from launcher.nursery_handle import Nursery
+from nearsight.process import lasting_imports
 
 if TYPE_CHECKING:
     from launcher.cluster import Cluster
@@ -96,12 +97,9 @@ def logged(cluster: "Cluster", tensorboard: bool) -> "Cluster":
 
 @contextlib.contextmanager
 def local_cluster(in_process: bool) -> Iterator["Cluster"]:
-    if in_process:
-        from launcher.in_process import InProcess
-
-        yield InProcess()
-    else:
-        with Nursery() as nursery:
+    with contextlib.nullcontext() if in_process else Nursery() as nursery:
+        with lasting_imports():  # Meanwhile the nursery loads on another core.
+            from launcher import progress, runs  # noqa: F401
+            from launcher.in_process import InProcess
             from launcher.local_cluster import LocalCluster
-
-            yield LocalCluster(nursery)
+        yield LocalCluster(nursery) if nursery else InProcess()
