@@ -6,6 +6,8 @@ from pathlib import Path
 
 from benchmarks.measure import measure, table
 
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
 # Two agents are paid when both name a hidden bit, of which each gets a noisy hint.
 HINTS = """agents: 2
 discount: 0.9
@@ -34,8 +36,8 @@ CELLS = [
     ("default, first run after installing", "", "cold"),
     ("default, from Python", "", "python"),
     ("default, encrypted TCP", "", "tcp"),
-    ("32 agents", "world.agents=32 training.steps=2e7 training.copies=16384", "command"),
-    ("256 agents", "world.agents=256 training.steps=2e6 training.copies=4096", "command"),
+    ("32 agents", "world.agents=32", "command"),
+    ("256 agents", "world.agents=256 training.steps=12e6", "command"),
     ("one copy", "training.steps=1e4 training.copies=1", "command"),
     ("one copy, 32 agents", "world.agents=32 training.steps=2e3 training.copies=1", "command"),
     ("sparse table", "learner.table=sparse", "command"),
@@ -61,6 +63,18 @@ CELLS = [
         "world.name=dpomdp world.file={hints} learner.name=poem training.restarts=1",
         "command",
     ),
+    (
+        "rescue, controller",
+        "world.name=rescue learner.name=controller learner.file={examples}/controllers/rescue.toml "
+        "training.steps=1e7",
+        "command",
+    ),
+    (
+        "pettingzoo, independent",
+        "world.name=pettingzoo world.env=pettingzoo.classic.rps.rps:parallel_env "
+        "world.topology=line learner.name=independent",
+        "command",
+    ),
 ]
 
 
@@ -69,7 +83,7 @@ def rows(only: list[str]) -> Iterator[list[str]]:
         (hints := Path(folder) / "hints.dpomdp").write_text(HINTS)
         for name, settings, through in CELLS:
             if not only or any(word in name for word in only):
-                found = measure(settings.format(hints=hints), through)
+                found = measure(settings.format(hints=hints, examples=EXAMPLES), through)
                 yield [
                     name,
                     f"{found.rate / 1e6:.3g}",

@@ -58,10 +58,12 @@ def ratios() -> Iterator[list[str]]:
         "Finding neighbours, 512 / 32 cars", rosters_per_second(512), rosters_per_second(32), 5
     )
     one_copy = rate(f"{RING} training.copies=1 training.steps=5000")
-    yield ratio("One copy / bare pyzmq echo", one_copy, lambda: round_trips_per_second(8))
-    many, few = "world.agents=256 training.steps=1e6", "training.steps=2e7"
-    equal = f"{RING} training.copies=4096"
-    yield ratio("256 / 8 agents, 4,096 copies", rate(f"{equal} {many}"), rate(f"{equal} {few}"), 1)
+    yield ratio("One copy / bare pyzmq echo", one_copy, lambda: round_trips_per_second(8), 4)
+    for copies in (4096, 65536):
+        equal = f"{RING} training.copies={copies} evaluation.episodes=2"
+        many = rate(f"{equal} world.agents=256 training.steps={150 * copies}")
+        few = rate(f"{equal} training.steps={3000 * copies}")
+        yield ratio(f"256 / 8 agents, {copies:,} copies", many, few, tries=1)
 
 
 def large_trace() -> Iterator[list[str]]:

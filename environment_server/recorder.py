@@ -4,14 +4,12 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from msgspec import msgpack
-
 from environment_server.plan import Plan
 from environment_server.samples import Sampler, Truth
 from environment_server.trace_log import KIND_CODES, Fate, TraceLog
 from nearsight import trace_format as tf
 from nearsight.messages import Inbox, Message
-from nearsight.wire import KINDS
+from nearsight.wire import KINDS, pack
 
 CODES = {kind: KIND_CODES[name] for kind, name in KINDS.items()}
 NO_MOMENT = tf.MOMENT.pack(tf.UNKNOWN, tf.UNKNOWN, tf.UNKNOWN, tf.UNKNOWN, 0)
@@ -77,7 +75,7 @@ class Recorder:
         """A letter's row has the tick on which it was sent, and the round that settled it."""
         if self._log:
             for tick, fates in itertools.groupby(moment.fates, lambda fate: fate.tick):
-                place = _pack(self._next_round - 1, moment._replace(tick=tick))
+                place = _place(self._next_round - 1, moment._replace(tick=tick))
                 for fate in fates:
                     self._log.row(place, KIND_CODES["letter"], *fate[1:])
 
@@ -91,7 +89,7 @@ class Recorder:
         self._next_round = to_round
         if self._log:
             self._log.forget_totals()
-            place = _pack(to_round, BETWEEN_EPISODES)
+            place = _place(to_round, BETWEEN_EPISODES)
             self._log.row(place, KIND_CODES["rewind"], 0, 0, 0, (0, 0, 0, 0))
             self._log.contents(to_round, tf.REWIND, b"")
 
@@ -105,7 +103,7 @@ class Recorder:
 class _LoggedRound(RoundRecord):
     def __init__(self, log: TraceLog, number: int, moment: Moment, sampler: Sampler | None) -> None:
         self._log, self._number, self._moment, self._sampler = log, number, moment, sampler
-        self._place, self._copies = _pack(number, moment), (moment.copies, 0, 0, 0)
+        self._place, self._copies = _place(number, moment), (moment.copies, 0, 0, 0)
         self._requests: list[Message] = []
         self._replies: dict[int, Message] = {}
 
@@ -128,11 +126,9 @@ class _LoggedRound(RoundRecord):
         replies = [self._replies[agent] for agent in range(len(self._replies))]
         sample = self._sampler.sample(moment.copies, moment.truth, self._requests, replies)
         place = {"epoch": epoch, "number": number, "phase": moment.phase, "batch": moment.batch}
-        self._log.contents(
-            self._number, moment.first_tick + moment.tick, msgpack.encode(place | sample)
-        )
+        self._log.contents(self._number, moment.first_tick + moment.tick, pack(place | sample))
 
 
-def _pack(number: int, moment: Moment) -> bytes:
+def _place(number: int, moment: Moment) -> bytes:
     tick, phase = moment.first_tick + moment.tick, tf.PHASES.index(moment.phase)
     return tf.MOMENT.pack(number, moment.episode, tick, moment.batch, phase)

@@ -83,11 +83,14 @@ async def _scored(steps: Steps, trial: Trial, training: Training) -> Trial:
     return Trial(training, await steps.evaluate(), await steps.save(), trial.study)
 
 
+def first_good_enough(values: Sequence[float], tolerance: float) -> int:
+    """Of the values at wider and wider distances, the first within the tolerance of the best."""
+    good_enough = max(values) - tolerance * abs(max(values))
+    return next(place for place, value in enumerate(values) if value >= good_enough)
+
+
 def by_return(tried: Sequence[Trial], search: SearchSettings) -> tuple[Trial, bool]:
-    """Keep the shortest distance that is within the tolerance of the best."""
-    best = max(trial.evaluation.value for trial in tried)
-    good_enough = best - search.tolerance * abs(best)
-    chosen = next(trial for trial in tried if trial.evaluation.value >= good_enough)
+    chosen = tried[first_good_enough([trial.evaluation.value for trial in tried], search.tolerance)]
     return chosen, tried[-1].distance - chosen.distance >= search.patience
 
 

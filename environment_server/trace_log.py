@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from environment_server.plan import Plan
 from nearsight import trace_format as tf
 from nearsight.run_folder import atomically
+from nearsight.wire import plain
 
 FLUSH_SECONDS = 0.25
 KIND_CODES = {kind: code for code, kind in enumerate(tf.KINDS)}
@@ -97,7 +98,7 @@ class TraceLog:
 
     def _describe(self, description: dict[str, Any]) -> None:
         with atomically(self._description_file) as file:
-            file.write(json.dumps(description).encode())
+            file.write(json.dumps(description, default=plain).encode())
 
 
 def _description(plan: Plan) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from environment_server.plan import Plan
 from launcher.experiment_file import Table
 from launcher.key_files import service_name
 from nearsight.inline_toml import inline
+from nearsight.plugins import file_of
 
 CHECKOUT = Path(__file__).parents[1]
 AGENT_USER = 10001
@@ -109,12 +110,11 @@ def _inputs(plan: Plan) -> Iterator[tuple[str, tuple[Any, Path]]]:
     """Each setting that names a file, with its value and what must be mounted for it."""
     for section in ("world", "learner"):
         for key, value in getattr(plan.experiment, section).items():
-            source = str(value).rpartition(":")[0]
             if isinstance(value, Path):
                 yield f"{section}.{key}", (value, value)
-            elif source.endswith(".py"):
+            elif source := file_of(value):
                 # A world may import its neighbours. A learner's could be the experiment itself.
-                code = Path(source).resolve()
+                code = source.resolve()
                 yield f"{section}.{key}", (value, code.parent if section == "world" else code)
 
 

@@ -1,7 +1,6 @@
 """Turns a request into a checked plan, with every default filled in. No agent has started yet."""
 
 import copy
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +16,7 @@ from nearsight.description import state_dtype
 from nearsight.errors import BadInput
 from nearsight.layout_check import check_layout
 from nearsight.learner import Learner
-from nearsight.limits import MAX_MESSAGE_BYTES, MAX_SIGHTINGS
+from nearsight.limits import MAX_MESSAGE_BYTES, MAX_SIGHTINGS, MAX_TICKS
 from nearsight.macro_actions import refusal_of_macro_actions
 from nearsight.plugins import blamed, canonical
 from nearsight.saved_state import pack_arrays
@@ -128,11 +127,13 @@ def _sizes(experiment: Experiment, layout: Layout, most_copies: int) -> dict[str
     widest = min(MOST_DEFAULT_COPIES, AGENT_STEPS_PER_TICK // agents, most_copies // HEADROOM)
     # The team's mean return varies less in a larger team, so it needs fewer episodes.
     episodes = min(max(EVALUATED_AGENT_EPISODES // agents, 256), 2**16)
-    episode_ticks = layout.horizon or experiment.training.episode_ticks
-    horizon = round(1 / max(1 - layout.discount, 1 / (layout.horizon or math.inf)))
+    training, longest = experiment.training, int(layout.horizon or MAX_TICKS)
+    own_length = "episode_ticks" in training.model_fields_set or not layout.horizon
+    episode_ticks = training.episode_ticks if own_length else longest
+    horizon = round(1 / max(1 - layout.discount, 1 / longest))
     ticks = max(FEWEST_TICKS, FEWEST_HORIZONS * horizon, FEWEST_EPISODES * episode_ticks)
     return {
-        "training.copies": _power_of_two(min(experiment.training.steps // ticks, widest)),
+        "training.copies": _power_of_two(min(training.steps // ticks, widest)),
         "training.episode_ticks": episode_ticks,
         "evaluation.episodes": episodes,
         "evaluation.copies": min(episodes, most_copies),

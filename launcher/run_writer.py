@@ -90,12 +90,12 @@ def _keep_input(run: Run, key: str, source: Path) -> str:
 
 
 @contextlib.contextmanager
-def locked(run: Run) -> Iterator[None]:
-    with run.logs_folder.joinpath("lock").open("w") as file:
+def locked(lock: Path, refusal: str) -> Iterator[None]:
+    with lock.open("w") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise BadInput(f"Another process is running {run.folder}.") from None
+            raise BadInput(refusal) from None
         yield
 
 

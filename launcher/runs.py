@@ -4,6 +4,7 @@ import functools
 import shutil
 import tempfile
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -42,13 +43,13 @@ EVALUATE_MAY_SET = ("seed", "evaluation.", "mail.", "cluster.")
 
 def start(plan: Plan, out: Path | None, cluster: Cluster, watch: Watch) -> Summary:
     run = create_run(plan.experiment, out)
-    with locked(run):
+    with _alone_in(run):
         return _carry_out(run, plan, run.manifest, cluster, watch)
 
 
 def resume(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch: Watch) -> Summary:
     run = open_run(folder)
-    with locked(run):
+    with _alone_in(run):
         asked, manifest = _request(run, overrides, RESUME_MAY_SET), run.manifest
         saved = Request.read(run.settings_file, {}).table
         total = validate(Experiment, asked.table).training.steps
@@ -85,6 +86,10 @@ def evaluate(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch
     assert server.result
     sizes = {"agents": len(plan.layout.agents), "steps": journal.steps}
     return score(server.result) | {"distance": distance_name(journal.distance), **sizes}
+
+
+def _alone_in(run: Run) -> AbstractContextManager[None]:
+    return locked(run.logs_folder / "lock", f"Another process is running {run.folder}.")
 
 
 def _request(run: Run, overrides: Mapping[str, Any], may_set: tuple[str, ...]) -> Request:

@@ -30,6 +30,9 @@ class Variable:
     relative: bool = False
     """Whether views hold (the other's value - one's own) modulo size, not the value itself."""
 
+    def __post_init__(self) -> None:
+        vars(self).update(wraps=bool(self.wraps), relative=bool(self.relative))
+
     @classmethod
     def of(cls, name: str, *labels: str) -> "Variable":
         """A variable with named values."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from numbers import Integral
 
 from nearsight.errors import BadInput
 from nearsight.limits import MAX_ACTIONS, MAX_AGENTS, MAX_VALUES, MAX_VARIABLES
@@ -30,8 +31,8 @@ def _faults(layout: Layout) -> Iterator[str]:
     for variable in layout.variables:
         if len(variable.labels) not in (0, variable.size):
             yield f"{variable.name} has {variable.size} values but {len(variable.labels)} labels"
-        if not 1 <= variable.size <= MAX_VALUES:
-            yield f"{variable.name} has {variable.size} values, and must have 1 to {MAX_VALUES}"
+        if not (isinstance(variable.size, Integral) and 1 <= variable.size <= MAX_VALUES):
+            yield f"{variable.name} has {variable.size} values, not an int from 1 to {MAX_VALUES}"
     if len(layout.actions) != agents or not all(
         isinstance(a, tuple | list) for a in layout.actions
     ):

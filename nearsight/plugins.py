@@ -31,6 +31,12 @@ def canonical(name: str, folder: Path) -> str:
     return f"{source}:{member}" if source else member.lower()
 
 
+def file_of(setting: object) -> Path | None:
+    """The file that a setting takes code from, if it is a name such as `file.py:Member`."""
+    source = setting.rpartition(":")[0] if isinstance(setting, str) else ""
+    return Path(source) if source.endswith(".py") else None
+
+
 def _function_name(name: str, info: ValidationInfo) -> str:
     if ":" not in name:
         raise ValueError(f'{name!r} should be "file.py:function" or "package:function"')

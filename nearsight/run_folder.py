@@ -17,22 +17,30 @@ FORMAT = 1
 
 
 @contextlib.contextmanager
-def atomically(path: Path) -> Iterator[IO[bytes]]:
-    """Write a file that, even after a power cut, is either whole or as it was before."""
+def replacing(path: Path) -> Iterator[Path]:
+    """Where to write a file that, even after a power cut, is either whole or as it was before."""
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
+        yield partial
+        _sync(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
+    _sync(path.parent)
+
+
+@contextlib.contextmanager
+def atomically(path: Path) -> Iterator[IO[bytes]]:
+    with replacing(path) as partial, partial.open("wb") as file:
+        yield file
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(folder)
+        os.fsync(descriptor)
     finally:
-        os.close(folder)
+        os.close(descriptor)
 
 
 class Run:

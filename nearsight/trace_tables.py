@@ -2,7 +2,6 @@
 
 import glob
 import json
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from nearsight import trace_format as tf
 from nearsight.errors import BadInput, RunFailed
+from nearsight.run_folder import replacing
 
 NEVER = 2**62
 BLOCK_ROWS = 2**20
@@ -68,15 +68,11 @@ def seal(folder: Path) -> None:
     """Turn the logs into Parquet."""
     with connect(folder) as database:
         for table, file in (("messages", tf.MESSAGES), ("contents", tf.CONTENTS)):
-            partial = folder / f".{file}.partial"
             try:
-                database.table(table).write_parquet(str(partial.resolve()), compression="zstd")
+                with replacing(folder / file) as partial:
+                    database.table(table).write_parquet(str(partial.resolve()), compression="zstd")
             except duckdb.Error as error:
-                partial.unlink(missing_ok=True)
                 raise RunFailed(f"Cannot write the trace: {error}") from None
-            with partial.open("rb") as written:
-                os.fsync(written.fileno())
-            partial.replace(folder / file)
     # Oldest first, so that after a crash here the logs that remain are the newest.
     for log in sorted([*folder.glob(f"*{tf.ROWS_LOG}"), *folder.glob(f"*{tf.CONTENTS_LOG}")]):
         log.unlink()

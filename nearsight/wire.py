@@ -40,11 +40,20 @@ def _decoder(kinds: object) -> "msgspec.msgpack.Decoder[Envelope]":
 
 
 ANYONE, AN_AGENT = _decoder(Message), _decoder(FromAgent)
-_ENCODER = msgspec.msgpack.Encoder()
+
+
+def plain(value: object) -> object:
+    """Worlds and learners often hand over numpy's numbers and strings."""
+    if isinstance(value, np.generic):
+        return value.item()
+    raise TypeError(f"a {type(value).__name__} cannot be sent to an agent")
+
+
+pack = msgspec.msgpack.Encoder(enc_hook=plain).encode
 
 
 def encode(message: Message, epoch: int = 0, number: int = 0) -> bytes:
-    return _ENCODER.encode(_ENVELOPES[type(message)](epoch, number, message))
+    return pack(_ENVELOPES[type(message)](epoch, number, message))
 
 
 def decode(
@@ -62,7 +71,7 @@ def decode(
 
 def checked(kind: str, body: object) -> Message:
     """A message from the parts that a trace keeps of it."""
-    return decode(_ENCODER.encode([kind, 0, 0, body])).message
+    return decode(pack([kind, 0, 0, body])).message
 
 
 class _Offer(msgspec.Struct):

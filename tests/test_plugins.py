@@ -126,3 +126,40 @@ def test_a_numba_cache_serves_the_users_own_scripts_and_survives_a_move():
     shutil.move("here", "there")
     script = "import quick; quick.zeros(2); assert quick.zeros.stats.cache_hits"
     subprocess.run([sys.executable, "-c", script], cwd="there", check=True)
+
+
+NUMPY_EVERYWHERE = """
+import networkx as nx
+import numpy as np
+from nearsight import Layout, Learner, State, Variable, World
+from nearsight.learner import Measures
+
+class Still(World):
+    def __init__(self, settings):
+        names, flag = np.array(["a", "b"]), Variable("flag", np.int64(2), wraps=1)
+        bounds, graph = (False, np.float32(1)), nx.path_graph(2)
+        self.layout = Layout(
+            list(names), (flag,), [tuple(names)] * 2, np.float64(0.5), bounds, graph, np.int64(60)
+        )
+
+    def reset(self, copies, rng):
+        return State(np.zeros((2, 1, copies), np.uint8))
+
+    def step(self, state, actions, rng):
+        return state, actions
+
+class Keen(Learner):
+    async def play(self, episode):
+        while not episode.over:
+            await episode.act(np.ones(episode.view.copies, int))
+
+    def measure(self):
+        return Measures(np.int64(8), np.float64(0.25))
+"""
+
+
+def test_plug_ins_may_hand_over_numpys_numbers_and_strings():
+    Path("loose.py").write_text(NUMPY_EVERYWHERE)
+    names = "world.name=loose.py:Still learner.name=loose.py:Keen"
+    summary = train(Path("run"), f"{names} training.steps=100 evaluation.episodes=2")
+    assert summary["value"] == pytest.approx(2, abs=1e-3) and summary["memory_bytes"] == 16

@@ -1,6 +1,7 @@
 import csv
 import json
 import math
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,15 +11,15 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from support import NEARSIGHT, SMALL, cli, sets, train, wait_until
+from support import NEARSIGHT, ROOT, SMALL, cli, sets, train, wait_until
 
+from launcher.estimates import estimate
 from launcher.experiment_file import Request, parse_overrides
+from launcher.frames import as_frame, write_csv
 from launcher.sweeps import pool
-from launcher.sweeps.cells import plan_cells
+from launcher.sweeps.cells import plan_cells, with_paths
 from launcher.sweeps.grid import Grid
-from launcher.sweeps.statistics import estimate
 from launcher.sweeps.sweep import run_sweep
-from launcher.sweeps.tables import as_frame, write_csv
 from nearsight.errors import BadInput
 
 WORLD = """
@@ -226,7 +227,7 @@ def test_the_grid_is_the_product_of_lists_cases_and_seeds():
         ("", ["view.distance"], "KEY=A,B"),
         ("", ["view.distanse=0,1"], "Did you mean view.distance"),
         ("", ["learner.name=pja,pjaa"], "No cell can run with learner.name = pjaa"),
-        ("", [f"mail.{key}={list(range(50))}" for key in ("delay", "budget")], "12,500 cells"),
+        ("", [f"mail.{key}={list(range(50))}" for key in ("delay", "budget")], "25,000 cells"),
     ],
 )
 def test_mistakes_are_refused_before_anything_is_written(text, varied, complaint):
@@ -249,10 +250,32 @@ def test_editing_an_input_file_makes_a_new_cell():
     assert cell_id("a b\n") == cell_id("a b\n") != cell_id("a c\n")
 
 
-def test_no_more_cells_run_at_once_than_fit_in_memory(monkeypatch):
-    monkeypatch.setattr(pool.os, "cpu_count", lambda: 64)
+def test_a_function_that_a_world_names_is_part_of_the_cell():
+    pytest.importorskip("mpe2")
+    shutil.copytree(ROOT / "examples" / "pettingzoo_envs", "envs")
+
+    def cell():
+        return plan_cells(Grid.read(Request.read(Path("envs/spread.toml"), {}), seeds=1))[0][1]
+
+    before = cell()
+    assert with_paths(before.table, lambda path: "sent")["world"]["observe"] == "sent:observe"
+    Path("envs/spread.py").write_text(Path("envs/spread.py").read_text() + "\n")
+    assert cell().id != before.id
+
+
+def test_no_more_cells_run_at_once_than_fit_the_machine_or_the_job(monkeypatch):
+    monkeypatch.setattr(pool.os, "sched_getaffinity", lambda pid: range(64))
     monkeypatch.setattr(pool.os, "sysconf", lambda name: 2**17)  # 16 GB
+    monkeypatch.setattr(pool, "GROUPS", Path("groups"))
+    monkeypatch.setattr(pool, "OWN_GROUP", Path("own"))
+    Path("own").write_text("0::/job/step\n")
+    Path("groups/job/step").mkdir(parents=True)
+    Path("groups/job/step/memory.max").write_text("max\n")
     assert [pool.fitting(megabytes) for megabytes in (1, 4096, 10**6)] == [24, 2, 1]
+    Path("groups/job/memory.max").write_text(f"{2**32}\n")
+    assert pool.fitting(1) == 6
+    Path("groups/cpu.max").write_text("250000 100000\n")
+    assert pool.fitting(1) == 3
 
 
 def test_statistics_by_hand():

@@ -117,8 +117,8 @@ def _pool(scheduler: str | None, workers: int | None) -> "Pool":
 
 
 def _show_sweep(answer: Answer) -> None:
+    from launcher.estimates import Estimate
     from launcher.printing import print_table
-    from launcher.sweeps.statistics import Estimate
 
     keys = [key for key in answer["keys"] if key != "seed"]
     rows = (

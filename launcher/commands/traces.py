@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from launcher.commands.options import Answer, AsJson, Folder, answering
+from launcher.spreadsheets import spreadsheet_cell
 from nearsight.errors import BadInput
 from nearsight.run_folder import open_run
 
@@ -78,7 +79,7 @@ def sql(
         records = [dict(zip(columns, map(_finite, row), strict=True)) for row in rows]
         print(json.dumps({"columns": columns, "rows": records}, default=str))
     elif as_csv or style == Format.CSV:
-        cells = (map(queries.spreadsheet_cell, row) for row in itertools.chain([columns], rows))
+        cells = (map(spreadsheet_cell, row) for row in itertools.chain([columns], rows))
         csv.writer(sys.stdout, lineterminator="\n").writerows(cells)
     else:
         print_table(columns, itertools.islice(rows, MOST_TABLE_ROWS))

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from launcher.estimates import Estimate, estimate
 from launcher.paper.evidence import RULES, BySeed, Evidence, column
 from launcher.paper.studies import LONGER
-from launcher.sweeps.statistics import Estimate, estimate
 from nearsight.settings import SearchSettings
 
 SIDES = {"<": operator.lt, ">": operator.gt, "≥": operator.ge, "≤": operator.le}

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+from launcher.estimates import Estimate, estimate
 from launcher.paper.claims import FAILS, HOLDS, UNCLEAR, Claim
 from launcher.paper.evidence import PAPERS, RULES, BySeed, Evidence, column
 from launcher.paper.studies import COMPARED_TEAM, REWARDS, studies
 from launcher.report import plots
 from launcher.report.page import Page, Part, Row, TextTable, Tile
-from launcher.sweeps.statistics import Estimate, estimate
 from nearsight.settings import SearchSettings
 
 EPSILONS = 0.05, 0.1, 0.2, 0.5, 1.0

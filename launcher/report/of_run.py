@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from launcher.estimates import Estimate
 from launcher.experiment_file import Table
+from launcher.frames import as_text
 from launcher.report import answer, plots
 from launcher.report.episode import episode
 from launcher.report.messages import sequence, who_talks
 from launcher.report.network import network
 from launcher.report.page import Page, Part, TextTable
-from launcher.sweeps.statistics import Estimate
-from launcher.sweeps.tables import as_text
 from nearsight.run_folder import Run
 from nearsight.trace_tables import connect, describe
 

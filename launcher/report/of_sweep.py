@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from environment_server.schedules import first_good_enough
+from launcher.estimates import Estimate, estimate
 from launcher.experiment_file import Table
 from launcher.report import answer, plots
 from launcher.report.of_run import what_ran
 from launcher.report.page import COLOURS, Page, Part, Row, TextTable
 from launcher.sweeps.folder import Finished, Sweep
 from launcher.sweeps.grid import describe
-from launcher.sweeps.statistics import Estimate, estimate
 from launcher.sweeps.tables import combinations
 from nearsight.errors import BadInput
 
@@ -79,9 +80,8 @@ def _series(cells: Sequence[Finished]) -> dict[str, list[answer.Point]]:
 
 
 def _suffices(points: Sequence[answer.Point], tolerance: float) -> answer.Point:
-    best = max(point.value.centre for point in points)
-    good = [point for point in points if point.value.centre >= best - tolerance * abs(best)]
-    return min(good, key=lambda point: point.reach)
+    by_reach = sorted(points, key=lambda point: point.reach)
+    return by_reach[first_good_enough([point.value.centre for point in by_reach], tolerance)]
 
 
 def _troubles(manifest: dict[str, Any], cells: Sequence[Finished]) -> list[Part]:

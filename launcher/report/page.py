@@ -10,7 +10,7 @@ import altair as alt
 import jinja2
 import vl_convert
 
-from launcher.sweeps.tables import as_frame, write_csv
+from launcher.frames import as_frame, write_csv
 from nearsight.run_folder import atomically
 
 Row = dict[str, Any]

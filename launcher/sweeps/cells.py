@@ -6,12 +6,14 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 from launcher.experiment_file import Table
 from launcher.planning import make_plan
 from launcher.sweeps.grid import Grid, describe
 from nearsight.errors import BadInput
+from nearsight.plugins import file_of
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Cell:
 
 def plan_cells(grid: Grid) -> list[tuple[Table, Cell | str]]:
     """Each point of the grid with its cell, or with the reason why it cannot run."""
-    digest = functools.cache(_digest)
+    digest, release = functools.cache(_digest), version("nearsight")
     planned: list[tuple[Table, Cell | str]] = []
     for point in grid.points():
         try:
@@ -32,7 +34,7 @@ def plan_cells(grid: Grid) -> list[tuple[Table, Cell | str]]:
         except BadInput as error:
             planned.append((point, str(error)))
         else:
-            identity = json.dumps(with_paths(table, digest), sort_keys=True).encode()
+            identity = json.dumps([release, with_paths(table, digest)], sort_keys=True).encode()
             planned.append((point, Cell(hashlib.sha256(identity).hexdigest()[:12], point, table)))
     _refuse_mistakes(grid, planned)
     return planned
@@ -42,10 +44,11 @@ def with_paths(table: Table, replace: Callable[[Path], str] = str) -> Table:
     """Plain settings, in which the path of each input file and plug-in has been replaced."""
     table = copy.deepcopy(table)
     for section in (table["world"], table["learner"]):
-        section |= {key: replace(path) for key, path in section.items() if isinstance(path, Path)}
-        source, _, member = section["name"].rpartition(":")
-        if source.endswith(".py"):
-            section["name"] = f"{replace(Path(source))}:{member}"
+        for key, value in section.items():
+            if isinstance(value, Path):
+                section[key] = replace(value)
+            elif source := file_of(value):
+                section[key] = f"{replace(source)}:{value.rpartition(':')[2]}"
     return table
 
 

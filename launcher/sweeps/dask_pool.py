@@ -19,6 +19,7 @@ from launcher.sweeps.cells import Cell, with_paths
 from launcher.sweeps.pool import Endings, Pool
 from launcher.sweeps.runners import Runners
 from nearsight.errors import BadInput, RunFailed
+from nearsight.plugins import file_of
 from nearsight.run_folder import Run
 
 _workers_runners = Runners()
@@ -95,7 +96,8 @@ def _unpack(archive: bytes, cell: Cell, folder: Path) -> None:
         shutil.rmtree(stale, ignore_errors=True)
     zipfile.ZipFile(io.BytesIO(archive)).extractall(run.folder)
     names = {section: cell.table[section]["name"] for section in ("world", "learner")}
-    renamed = {f"{section}.name": name for section, name in names.items()}
+    code = ((section, *each) for section in names for each in cell.table[section].items())
+    renamed = {f"{section}.{key}": value for section, key, value in code if file_of(value)}
     write_settings(run, Request.read(run.settings_file, renamed).table)
     write_json(run.summary_file, run.summary | names | {"folder": str(folder)})
     run.folder.rename(folder)

@@ -11,7 +11,8 @@ from nearsight.errors import BadInput
 from nearsight.sections import validate
 from nearsight.settings import Experiment
 
-DEFAULT_SEEDS = 5
+DEFAULT_SEEDS = 10
+"""With fewer, a 95% bootstrap interval covers the truth far less often than it says."""
 MAX_CELLS = 10_000
 CASES = "cases"
 

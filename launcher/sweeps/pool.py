@@ -1,8 +1,11 @@
 """Where cells run: the contract, and this machine."""
 
+import contextlib
+import math
 import os
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
@@ -11,6 +14,7 @@ from launcher.sweeps.runners import Runners
 
 MEMORY_SHARE = 0.75
 RUNNER_MB = 500
+GROUPS, OWN_GROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 Endings = Generator[tuple[Cell, BaseException | None], None, None]
 
@@ -46,6 +50,27 @@ class LocalPool(Pool):
 
 def fitting(memory_mb: float) -> int:
     """One cell a core, or fewer if they would not fit in memory should all fill their tables."""
-    machine_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**20
-    in_memory = int(MEMORY_SHARE * machine_mb / (memory_mb + RUNNER_MB))
-    return max(1, min(os.cpu_count() or 1, in_memory))
+    in_memory = int(MEMORY_SHARE * _memory() / 2**20 / (memory_mb + RUNNER_MB))
+    return max(1, min(_cores(), in_memory))
+
+
+# A container or a batch job has only a part of its machine.
+
+
+def _memory() -> float:
+    return min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_limits("memory.max"))
+
+
+def _cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return math.ceil(min(allowed, *_limits("cpu.max")))
+
+
+def _limits(name: str) -> Iterator[float]:
+    """Those of this process's control group and its parents, as "max", "N" or "N PERIOD"."""
+    yield math.inf
+    with contextlib.suppress(OSError):
+        own = Path(OWN_GROUP.read_text().rpartition("0::/")[2].strip())
+        for file in (GROUPS / group / name for group in (own, *own.parents)):
+            if file.exists() and (words := file.read_text().split())[0] != "max":
+                yield int(words[0]) / int(words[1] if words[1:] else 1)

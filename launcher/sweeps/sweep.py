@@ -1,14 +1,12 @@
 """Runs whatever cells of a grid are not finished yet, and writes the tables."""
 
 import contextlib
-import fcntl
 import json
 import logging
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from launcher.run_writer import write_json
+from launcher.run_writer import locked, write_json
 from launcher.sweeps.cells import Cell, plan_cells
 from launcher.sweeps.folder import FORMAT, Sweep
 from launcher.sweeps.grid import Grid, describe
@@ -63,8 +61,7 @@ def _run(cells: dict[Path, Cell], pool: Pool, checkpoints: bool) -> dict[str, st
     return errors
 
 
-@contextlib.contextmanager
-def _claimed(sweep: Sweep) -> Iterator[None]:
+def _claimed(sweep: Sweep) -> contextlib.AbstractContextManager[None]:
     folder = sweep.folder
     if sweep.manifest_file.exists():
         _ = sweep.manifest  # A newer format is refused, not overwritten.
@@ -72,12 +69,6 @@ def _claimed(sweep: Sweep) -> Iterator[None]:
         raise BadInput(f"{folder} already exists and is not a sweep. Choose another --out.")
     try:
         sweep.cells_folder.mkdir(parents=True, exist_ok=True)
-        lock = (sweep.cells_folder / ".lock").open("w")
     except OSError as error:
         raise BadInput(f"Cannot make the folder: {error.strerror}: {error.filename}") from None
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BadInput(f"Another process is sweeping into {folder}.") from None
-        yield
+    return locked(sweep.cells_folder / ".lock", f"Another process is sweeping into {folder}.")

@@ -3,19 +3,13 @@
 Neither holds a timing, so they are the same wherever the cells ran.
 """
 
-import json
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
-import duckdb
-import pandas as pd
-
+from launcher.estimates import STATISTICS, estimate
 from launcher.experiment_file import Table
+from launcher.frames import as_frame, write_csv, write_parquet
 from launcher.sweeps.folder import Finished, Sweep
-from launcher.sweeps.statistics import STATISTICS, estimate
-from launcher.traces.query import spreadsheet_cell
-from nearsight.run_folder import atomically
 
 METRICS = ("value", "share_of_optimum", "distance", "bytes_per_step", "memory_bytes", "steps")
 
@@ -72,31 +66,5 @@ def write_tables(sweep: Sweep) -> list[Table]:
     }
     for name, frame in frames.items():
         write_csv(frame, sweep.folder / f"{name}.csv")
-        partial = sweep.folder / f".{name}.parquet.partial"
-        with duckdb.connect() as database:
-            database.from_df(frame).write_parquet(str(partial.resolve()))
-        partial.replace(sweep.folder / f"{name}.parquet")
+        write_parquet(frame, sweep.folder / f"{name}.parquet")
     return results
-
-
-def as_frame(rows: Sequence[Table], first: Sequence[str]) -> pd.DataFrame:
-    names = dict.fromkeys([*first, *(name for row in rows for name in row)])
-    return pd.DataFrame({name: _column([row.get(name) for row in rows]) for name in names})
-
-
-def _column(values: list[Any]) -> Any:
-    """A column has one type, so one that mixes 1 and "all" becomes text."""
-    kinds = {type(value) for value in values if value is not None}
-    if kinds and (kinds <= {int, float} or kinds == {bool}):
-        return pd.array(values, "Float64" if float in kinds else None)
-    return pd.array([None if value is None else as_text(value) for value in values], "string")
-
-
-def as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-
-
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    safe = frame.astype(object).map(spreadsheet_cell).rename(columns=spreadsheet_cell)
-    with atomically(path) as file:
-        file.write(safe.to_csv(index=False).encode())

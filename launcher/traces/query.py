@@ -32,8 +32,3 @@ def query(run: Run, sql: str) -> Iterator[tuple[Any, ...]]:
         except duckdb.Error as error:
             tables = ", ".join(("messages", *DECODED_TABLES))
             raise BadInput(f"{error}\nThe tables are {tables}.") from None
-
-
-def spreadsheet_cell(value: object) -> object:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
