@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import statistics
 import subprocess
 import sys
 import time
@@ -13,24 +14,24 @@ from benchmarks.measure import measure, table
 OPTIMUM = 1.2835
 """Of the ring of 7, which is the largest that can be solved. Those of 5 and 6 are within 0.01%."""
 RATE_STEPS = 200_000_000
+PATIENCE_SECONDS = 20
 
-Trial = Callable[[int, int | None], tuple[float, float, float]]
-"""(steps, copies) -> (agent-steps a second, value, seconds from the command)"""
+Trial = Callable[[int, int, int], tuple[float, float, float]]
+"""(steps, copies, seed) -> (agent-steps a second, value, seconds from the command)"""
 
 
-def nearsight(steps: int, copies: int | None) -> tuple[float, float, float]:
-    sized = f"training.copies={copies}" if copies else ""
-    found = measure(f"world.agents=8 training.steps={steps} {sized}")
+def nearsight(steps: int, copies: int, seed: int) -> tuple[float, float, float]:
+    found = measure(f"world.agents=8 training.steps={steps} training.copies={copies} seed={seed}")
     return found.rate, found.summary["value"], found.seconds
 
 
 def peer(
-    module: str, options: list[str], steps: int, copies: int | None
+    module: str, options: list[str], steps: int, copies: int, seed: int
 ) -> tuple[float, float, float]:
-    command = [sys.executable, "-m", f"benchmarks.peers.{module}", *options, "--steps", str(steps)]
+    command = [sys.executable, "-m", f"benchmarks.peers.{module}", *options]
+    command += [f"--steps={steps}", f"--copies={copies}", f"--seed={seed}"]
     began = time.perf_counter()
-    done = subprocess.run([*command, "--copies", str(copies)], check=True, capture_output=True)
-    found = json.loads(done.stdout)
+    found = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
     return found["agent_steps_per_second"], found["value"], time.perf_counter() - began
 
 
@@ -52,24 +53,41 @@ def contenders() -> Iterator[tuple[str, Trial, tuple[int, ...], int]]:
 def rates() -> Iterator[list[str]]:
     ours = 0.0
     for name, trial, sizes, steps in contenders():
-        (rate, value, _), copies = max((trial(steps, copies), copies) for copies in sizes)
+        (rate, value, _), copies = max((trial(steps, copies, 0), copies) for copies in sizes)
         ours = ours or rate
         yield [name, f"{copies:,}", f"{rate / 1e6:.3g}", f"{ours / rate:.3g}", f"{value:.3f}"]
 
 
-def batch(steps: int, ticks: int, sizes: tuple[int, ...]) -> int:
-    return min(sizes[0], 1 << (steps // ticks).bit_length() - 1)
+def time_to_answer(trial: Trial, most_copies: int) -> list[str]:
+    """Double the steps until 3 seeds in a row reach 98% of the optimum. Only those are timed.
+
+    Every contender hovers just under 98% for a long while, so one seed would measure its luck.
+    """
+    steps = 1_000_000
+    while True:
+        # Few steps need a small batch, to leave enough ticks.
+        batches = {min(most_copies, 2 ** (steps // n).bit_length()) for n in (250, 500, 1000)}
+        good, slowest = [], 0.0
+        for copies in batches:
+            times = []
+            for seed in range(3):
+                _, value, seconds = trial(steps, copies, seed)
+                slowest = max(slowest, seconds)
+                if value < 0.98 * OPTIMUM:
+                    break
+                times.append(seconds)
+            else:
+                good.append(statistics.median(times))
+        if good:
+            return [f"{steps:,}", f"{min(good):.1f}"]
+        if slowest > PATIENCE_SECONDS:
+            return [f"over {steps:,}", f"over {slowest:.0f}"]
+        steps *= 2
 
 
 def times_to_answer() -> Iterator[list[str]]:
-    """Each gets twice the steps until it reaches 98% of the optimum. Only the last try is timed."""
     for name, trial, sizes, _ in contenders():
-        for steps in (250_000 * 2**doublings for doublings in range(10)):
-            # Few steps need a small batch, to leave enough ticks.
-            tries = [trial(steps, batch(steps, ticks, sizes)) for ticks in (100, 250, 1000)]
-            if good := [seconds for _, value, seconds in tries if value >= 0.98 * OPTIMUM]:
-                yield [name, f"{steps:,}", f"{min(good):.1f}"]
-                break
+        yield [name, *time_to_answer(trial, sizes[0])]
 
 
 def main(*parts: str) -> None:
