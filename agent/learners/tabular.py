@@ -23,7 +23,7 @@ Visits = Annotated[int, Field(ge=0, le=10**9)]
 
 class TabularSettings(ExploringSettings, StepSettings):
     exploration_start: Chance = 1.0
-    exploration_end: Chance = 0.1
+    exploration_end: Chance = 0.03
     inherited_visits: Annotated[list[Visits], Field(min_length=1)] = Field(
         default_factory=lambda: [60, 1500]
     )
