@@ -1,4 +1,4 @@
-"""What is learned under default settings, over many seeds. These take about half an hour."""
+"""What is learned under default settings, over many seeds. These take about 12 minutes."""
 
 import statistics
 import tempfile
