@@ -175,7 +175,7 @@ def _learners(evidence: Evidence) -> Part:
     ]
     text = (
         f"Beyond the paper: a ring of {COMPARED_TEAM} with the same steps for all and no restarts. "
-        "Each learner has its default settings, distance and reward, and none was tuned for this. "
+        "Each learner has its default rates, distance and reward. "
         "Bytes count all messages of the team in training, mail included."
     )
     table = TextTable(("learner", "distance", "value", "bytes a step", "memory, kB"), rows)
