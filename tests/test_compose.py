@@ -62,6 +62,10 @@ def test_up_survives_a_killed_and_a_cut_off_container(compose_command, tmp_path)
     clone, project = tmp_path / "clone", f"nearsighttest{secrets.token_hex(4)}"
     shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".venv", ".git", "runs", ".*_cache"))
     download_wheels(clone / "wheels")
+    # The default run is over before its first checkpoint, and so before it can be disturbed.
+    longer, file = "training.steps=6e8", clone / "docker-compose.yml"
+    serve = '"serve-in-compose"'
+    file.write_text(file.read_text().replace(serve, f'{serve}, "--set", "{longer}"'))
     owner = OWNER if os.getuid() == 0 else os.getuid()
     os.chown(clone, owner, -1)
     offline = {"PIP_FIND_LINKS": "/source/wheels", "PIP_NO_INDEX": "1"}
@@ -111,5 +115,5 @@ def test_up_survives_a_killed_and_a_cut_off_container(compose_command, tmp_path)
     [folder] = (clone / "runs").iterdir()
     summary = open_run(folder).summary
     assert summary["recoveries"] == 1
-    assert summary["digest"] == train(tmp_path / "local", "trace.enabled=false")["digest"]
+    assert summary["digest"] == train(tmp_path / "local", f"{longer} trace.enabled=false")["digest"]
     assert {path.stat().st_uid for path in [folder, *folder.rglob("*")]} == {owner}

@@ -133,7 +133,7 @@ def hosts():
 
 def test_separate_hosts_survive_a_partition_and_restarts(hosts, tmp_path):
     (names, ip), folder = hosts, tmp_path / "run"
-    settings = "world.agents=2 training.steps=1500000 training.copies=100 evaluation.episodes=64"
+    settings = "world.agents=2 training.steps=3000000 training.copies=100 evaluation.episodes=64"
     keys = write_keys(["0", "1"], tmp_path / "keys")
     with contextlib.ExitStack() as stack:
 
@@ -164,7 +164,7 @@ def test_separate_hosts_survive_a_partition_and_restarts(hosts, tmp_path):
         summary = on(0, "serve", "--resume", folder, "--json").summary()
         for agent in agents:
             agent.ends_with(0)
-    assert 0 < summary["resumed_from_step"] < 1500000
+    assert 0 < summary["resumed_from_step"] < 3000000
     assert (
         summary["digest"] == train(tmp_path / "local", f"{settings} trace.enabled=false")["digest"]
     )

@@ -11,7 +11,7 @@ from launcher.traces.audit import audit
 from nearsight.run_folder import open_run
 
 ENDLESS = "training.steps=1e12 training.copies=64"
-LONG = "training.steps=600000 training.copies=100 evaluation.episodes=64"
+LONG = "training.steps=2400000 training.copies=100 evaluation.episodes=64"
 
 
 def misbehaving(name):
@@ -104,5 +104,5 @@ def test_kills_and_stops_of_real_processes_leave_the_digest_alone(tmp_path):
         run.process.kill()
     assert audit(open_run(folder))["views_checked"] > 0, "the trace is readable before a resume"
     resumed = cli_json("resume", folder)
-    assert 0 < resumed["resumed_from_step"] < 600000
+    assert 0 < resumed["resumed_from_step"] < 2400000
     assert resumed["digest"] == train(tmp_path / "calm", f"{LONG} trace.enabled=false")["digest"]
