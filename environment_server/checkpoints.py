@@ -1,6 +1,7 @@
 """Checkpoints on disk: one zip file each, holding the journal and every agent's own bytes."""
 
 import contextlib
+import itertools
 import logging
 import os
 import zipfile
@@ -23,6 +24,13 @@ DAMAGE = (OSError, EOFError, KeyError, ValueError, ValidationError, zipfile.BadZ
 
 def chunk_name(agent: int, chunk: int) -> str:
     return f"agents/{agent}/{chunk}"
+
+
+def state_in(archive: zipfile.ZipFile, agent: int) -> bytes:
+    """All that one agent saved."""
+    names = (chunk_name(agent, chunk) for chunk in itertools.count())
+    stored = itertools.takewhile(set(archive.namelist()).__contains__, names)
+    return b"".join(map(archive.read, stored))
 
 
 class Checkpoints:

@@ -30,22 +30,14 @@ from environment_server.plan import Plan
 from environment_server.rounds import Rounds, all_of_kind
 from environment_server.worlds.closed import Closed
 from nearsight.messages import CHUNK_BYTES, PROTOCOL, Chunk, Load, Ready, Save, Welcome
-from nearsight.world import Layout
 
 Step = TypeVar("Step", Training, Study, Evaluation, Saving, Loading)
 
 BLOCKS = 256
 TAIL = 5e-5
+"""Evaluation leaves out under 0.01% of the value, with a margin."""
 FIRST_CHECKPOINT_SECONDS = 2.0
 CHECKPOINT_SHARE = 0.02
-
-
-def evaluation_ticks(layout: Layout) -> int:
-    """Long enough that the discounted tail left out is under 0.01% of the value, with a margin."""
-    if layout.discount in (0, 1):
-        return layout.horizon or 1
-    ticks = math.ceil(math.log(TAIL) / math.log(layout.discount))
-    return min(ticks, layout.horizon or ticks)
 
 
 class Steps:
@@ -133,7 +125,7 @@ class Steps:
         for done in range(0, settings.episodes, settings.copies):
             self.activity, self.fraction = "Evaluating", done / settings.episodes
             copies = min(settings.copies, settings.episodes - done)
-            play = Play(("evaluation", draw, done), sight, copies, evaluation_ticks(layout), False)
+            play = Play(("evaluation", draw, done), sight, copies, layout.ticks_until(TAIL), False)
             played = await play_episode(self.plan, self._rounds, self.journal, play)
             returns.append(played.returns)
             steps += played.steps * len(layout.agents)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from agent.exploration import explore
 from agent.learners import make_learner
-from environment_server.checkpoints import DAMAGE, Checkpoints, chunk_name
+from environment_server.checkpoints import DAMAGE, Checkpoints, state_in
 from launcher.experiment_file import Request
 from launcher.planning import make_plan
 from nearsight.description import Sight, state_dtype
@@ -134,8 +134,6 @@ class _FirstTick:
 def _saved(run: Run, checkpoint: int, agent: int) -> Arrays:
     try:
         with Checkpoints(run.checkpoints_folder).reading(checkpoint) as archive:
-            names = (chunk_name(agent, chunk) for chunk in itertools.count())
-            stored = itertools.takewhile(set(archive.namelist()).__contains__, names)
-            return unpack_arrays(b"".join(map(archive.read, stored)))
+            return unpack_arrays(state_in(archive, agent))
     except DAMAGE as error:
         raise BadInput(f"Cannot read agent {agent}'s state in {run.folder}: {error}") from None

@@ -1,6 +1,5 @@
 """Reads what the agents of a finished run saved: their controllers and their logs."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from agent.learners import make_learner
 from agent.learners.follower import Follower
 from agent.learners.poem import PoEM
 from agent.recording import RECORDED
-from environment_server.checkpoints import DAMAGE, Checkpoints, chunk_name
+from environment_server.checkpoints import DAMAGE, Checkpoints, state_in
 from environment_server.plan import Plan
 from launcher.experiment_file import Request
 from launcher.planning import make_plan
@@ -49,11 +48,8 @@ class SavedAgents:
     def _states(self) -> Iterator[Arrays]:
         try:
             with Checkpoints(self._run.checkpoints_folder).reading(self._checkpoint) as archive:
-                stored = set(archive.namelist())
                 for agent in range(len(self.plan.layout.agents)):
-                    names = (chunk_name(agent, chunk) for chunk in itertools.count())
-                    own = itertools.takewhile(stored.__contains__, names)
-                    yield unpack_arrays(b"".join(map(archive.read, own)))
+                    yield unpack_arrays(state_in(archive, agent))
         except DAMAGE:
             raise BadInput(
                 f"The last checkpoint is damaged. Mend it with: nearsight resume {self._run.folder}"

@@ -64,6 +64,14 @@ def connect(folder: Path) -> duckdb.DuckDBPyConnection:
     return database
 
 
+def rows_of(
+    database: duckdb.DuckDBPyConnection, query: str, **parameters: object
+) -> list[dict[str, Any]]:
+    result = database.execute(query, parameters)
+    names = [column[0] for column in result.description]
+    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+
 def seal(folder: Path) -> None:
     """Turn the logs into Parquet."""
     with connect(folder) as database:

@@ -1,6 +1,7 @@
 """The contract that every world keeps."""
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -36,6 +37,13 @@ class Layout:
     @functools.cached_property
     def most_actions(self) -> int:
         return max(map(len, self.actions))
+
+    def ticks_until(self, tail: float) -> int:
+        """How long until the horizon, or until the discount has fallen to `tail`."""
+        if self.discount in (0, 1):
+            return self.horizon or 1
+        ticks = math.ceil(math.log(tail) / math.log(self.discount))
+        return min(ticks, self.horizon or ticks)
 
 
 @dataclass(frozen=True, slots=True)

@@ -65,7 +65,10 @@ class Dpomdp(World):
         self._rewards = model.rewards.astype(np.float32).ravel()
 
     def defaults(self, learner: str) -> dict[str, Any]:
-        return {"view.distance": 0, "training.episode_ticks": self._ticks(TRAINING_TAIL)}
+        return {
+            "view.distance": 0,
+            "training.episode_ticks": self.layout.ticks_until(TRAINING_TAIL),
+        }
 
     def reset(self, copies: int, rng: np.random.Generator) -> State:
         states = _sample(self._start, np.zeros(copies, np.int64), rng.random(copies))
@@ -84,7 +87,7 @@ class Dpomdp(World):
 
     def exact_value(self, controllers: Sequence[Controller]) -> float:
         """Follow the Markov chain over the state and every agent's node."""
-        chain, ticks = self._chain(controllers).T.tocsr(), self._ticks(EXACT_TAIL)
+        chain, ticks = self._chain(controllers).T.tocsr(), self.layout.ticks_until(EXACT_TAIL)
         if ticks * max(chain.nnz, 2**12) > MOST_EXACT_WORK:
             raise _too_large()
         choices = _jointly([each.choice for each in controllers])
@@ -116,13 +119,6 @@ class Dpomdp(World):
             for name in ("data", "row", "col")
         )
         return sparse.coo_array((data, (rows, columns)), shape=parts[0].shape)
-
-    def _ticks(self, tail: float) -> int:
-        """How long until the horizon, or until the discount has fallen to `tail`."""
-        discount, horizon = self.layout.discount, self.layout.horizon
-        if discount in (0, 1):
-            return horizon or 1
-        return min(math.ceil(math.log(tail) / math.log(discount)), horizon or 2**62)
 
 
 def _jointly(tables: Sequence[Table]) -> Table:

@@ -185,7 +185,7 @@ class _Batch:
         self.envs = envs
         # Wide enough for the guard to see a value that is negative, too large or not whole.
         self.variables = np.zeros((agents, len(layout.variables), copies), np.float64)
-        self.allowed = np.ones((agents, max(map(len, layout.actions)), copies), np.bool_)
+        self.allowed = np.ones((agents, layout.most_actions, copies), np.bool_)
         self.masked = False
         self.deciding, self.terminated, self.truncated = np.zeros((3, agents, copies), np.bool_)
 

@@ -3,9 +3,9 @@
 import altair as alt
 import duckdb
 
-from launcher.report.page import BLUE, FAINT, INK, ORANGE, PALE, Figure, Part, Row
+from launcher.report.page import BLUE, FAINT, INK, ORANGE, PALE, Figure, Part
 from launcher.report.plots import SHORT_NUMBERS
-from nearsight.trace_tables import server_name
+from nearsight.trace_tables import rows_of, server_name
 
 MOST_IN_MATRIX = 24
 MOST_LIFELINES = 4
@@ -20,8 +20,8 @@ def who_talks(database: duckdb.DuckDBPyConnection, agents: list[str]) -> Part:
             sum(count) AS messages, sum(bytes) AS bytes FROM messages GROUP BY ALL"""
     )
     sums = "sum(messages) AS messages, sum(bytes) AS bytes FROM totals"
-    kinds = _rows(database, f"SELECT kind, {sums} GROUP BY ALL ORDER BY bytes DESC, kind")
-    links = _rows(
+    kinds = rows_of(database, f"SELECT kind, {sums} GROUP BY ALL ORDER BY bytes DESC, kind")
+    links = rows_of(
         database,
         f"SELECT sender, receiver, {sums} WHERE sender IN $ends AND receiver IN $ends "
         "GROUP BY ALL ORDER BY ALL",
@@ -64,7 +64,7 @@ def who_talks(database: duckdb.DuckDBPyConnection, agents: list[str]) -> Part:
 
 def sequence(database: duckdb.DuckDBPyConnection, agents: list[str]) -> Part:
     ends = [server_name(agents), *agents[:MOST_LIFELINES]]
-    arrows = _rows(
+    arrows = rows_of(
         database,
         """WITH begun AS (
             SELECT tick AS first FROM messages WHERE kind = 'begin' AND tick IS NOT NULL
@@ -126,9 +126,3 @@ def _diagram(ends: list[str]) -> alt.TopLevelMixin:
         .encode(text="label:N"),
     ).properties(width=170 * len(ends), height=alt.Step(18))
     return chart
-
-
-def _rows(database: duckdb.DuckDBPyConnection, query: str, **parameters: object) -> list[Row]:
-    result = database.execute(query, parameters)
-    names = [column[0] for column in result.description]
-    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]

@@ -8,7 +8,7 @@ from msgspec import msgpack
 
 from agent.learners import make_learner
 from agent.logic import Agent
-from environment_server.checkpoints import Checkpoints
+from environment_server.checkpoints import Checkpoints, state_in
 from launcher.experiment_file import read_toml
 from launcher.traces.names import agent_id
 from nearsight import messages as m
@@ -54,10 +54,7 @@ def replay(run: Run, name: str) -> dict[str, Any]:
                 raise RunFailed(f"At {when}, agent {name} is handed a state that it never had.")
             loaded = hashlib.sha256() if body["last"] else loaded
     with Checkpoints(run.checkpoints_folder).reading(final_checkpoint) as archive:
-        stored = hashlib.sha256()
-        for chunk in archive.namelist():
-            if chunk.startswith(f"agents/{index}/"):
-                stored.update(archive.read(chunk))
+        stored = hashlib.sha256(state_in(archive, index))
     if saves[-1:] != [stored.digest()]:
         raise RunFailed(f"Agent {name} acted the same in the replay, but learned something else.")
     return {"passed": True, "agent": name, "messages": messages, "digest": stored.hexdigest()}

@@ -6,7 +6,7 @@ import duckdb
 
 from nearsight.run_folder import Run
 from nearsight.trace_format import losses
-from nearsight.trace_tables import connect, describe, server_name
+from nearsight.trace_tables import connect, describe, rows_of, server_name
 
 COUNTS = ("delivered", "lost", "late", "refused")
 
@@ -21,8 +21,8 @@ def traffic(run: Run) -> dict[str, Any]:
             FROM messages GROUP BY ALL"""
         )
         grouped = f"sum(messages) AS messages, {totals} FROM links GROUP BY ALL ORDER BY bytes DESC"
-        by_kind = _rows(database, f"SELECT kind, {grouped}, kind")
-        by_link = _rows(database, f"SELECT sender, receiver, {grouped}, sender, receiver")
+        by_kind = rows_of(database, f"SELECT kind, {grouped}, kind")
+        by_link = rows_of(database, f"SELECT sender, receiver, {grouped}, sender, receiver")
         waits = {row.pop("agent"): row for row in _waits(database, description["agents"])}
     by_agent = {name: {"agent": name, "sent": 0, "received": 0} for name in description["agents"]}
     for link in by_link:
@@ -41,7 +41,7 @@ def traffic(run: Run) -> dict[str, Any]:
 
 def _waits(database: duckdb.DuckDBPyConnection, agents: list[str]) -> list[dict[str, Any]]:
     """An agent holds a round up for as long as its reply is the only one missing."""
-    return _rows(
+    return rows_of(
         database,
         """WITH timed AS (
             FROM messages WHERE tick IS NOT NULL AND kind <> 'letter'
@@ -59,13 +59,6 @@ def _waits(database: duckdb.DuckDBPyConnection, agents: list[str]) -> list[dict[
         SELECT agent, mean_reply_seconds,
             coalesce(rounds_last, 0) AS rounds_last, coalesce(held_up_seconds, 0) AS held_up_seconds
         FROM turns LEFT JOIN last USING (agent)""",
-        {"server": server_name(agents), "agents": len(agents)},
+        server=server_name(agents),
+        agents=len(agents),
     )
-
-
-def _rows(
-    database: duckdb.DuckDBPyConnection, query: str, parameters: dict[str, Any] | None = None
-) -> list[dict[str, Any]]:
-    result = database.execute(query, parameters)
-    names = [column[0] for column in result.description]
-    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
