@@ -52,7 +52,7 @@ def test_choices_and_numbers_as_people_type_them():
 
 
 @pytest.mark.parametrize("steps", [1, 10**4, 10**6, 5 * 10**7, 10**10])
-def test_default_copies_leave_a_run_thousands_of_ticks(steps):
+def test_default_copies_leave_a_run_enough_ticks(steps):
     copies = plan_for(f"training.steps={steps}").experiment.training.copies
     assert copies == 1 or steps / copies >= 700
     assert copies > min(steps / 6001, 2**15)
