@@ -6,12 +6,11 @@ from typing import NamedTuple, Self
 
 from environment_server.plan import Plan
 from environment_server.samples import Sampler, Truth
-from environment_server.trace_log import KIND_CODES, Fate, TraceLog
+from environment_server.trace_log import Fate, TraceLog
 from nearsight import trace_format as tf
 from nearsight.messages import Inbox, Message
 from nearsight.wire import KINDS, pack
 
-CODES = {kind: KIND_CODES[name] for kind, name in KINDS.items()}
 NO_MOMENT = tf.MOMENT.pack(tf.UNKNOWN, tf.UNKNOWN, tf.UNKNOWN, tf.UNKNOWN, 0)
 
 
@@ -77,12 +76,12 @@ class Recorder:
             for tick, fates in itertools.groupby(moment.fates, lambda fate: fate.tick):
                 place = _place(self._next_round - 1, moment._replace(tick=tick))
                 for fate in fates:
-                    self._log.row(place, KIND_CODES["letter"], *fate[1:])
+                    self._log.row(place, "letter", *fate[1:])
 
     def stray(self, kind: str, sender: int, receiver: int, size: int) -> None:
         """A message that belongs to no round."""
         if self._log:
-            self._log.row(NO_MOMENT, KIND_CODES[kind], sender, receiver, size, (1, 0, 0, 0))
+            self._log.row(NO_MOMENT, kind, sender, receiver, size, (1, 0, 0, 0))
 
     def rewind(self, to_round: int) -> None:
         """The run goes on from a checkpoint, so all that was recorded after it is undone."""
@@ -90,7 +89,7 @@ class Recorder:
         if self._log:
             self._log.forget_totals()
             place = _place(to_round, BETWEEN_EPISODES)
-            self._log.row(place, KIND_CODES["rewind"], 0, 0, 0, (0, 0, 0, 0))
+            self._log.row(place, "rewind", 0, 0, 0, (0, 0, 0, 0))
             self._log.contents(to_round, tf.REWIND, b"")
 
     def commit(self) -> int:
@@ -110,12 +109,12 @@ class _LoggedRound(RoundRecord):
     def request(self, agent: int, message: Message, size: int) -> None:
         if isinstance(message, Inbox):  # Its letters have rows of their own.
             size -= sum(len(letter.data) for letter in message.letters)
-        self._log.row(self._place, CODES[type(message)], tf.SERVER, agent, size, self._copies)
+        self._log.row(self._place, KINDS[type(message)], tf.SERVER, agent, size, self._copies)
         if self._sampler:
             self._requests.append(message)
 
     def reply(self, agent: int, message: Message, size: int) -> None:
-        self._log.row(self._place, CODES[type(message)], agent, tf.SERVER, size, self._copies)
+        self._log.row(self._place, KINDS[type(message)], agent, tf.SERVER, size, self._copies)
         if self._sampler:
             self._replies[agent] = message
 

@@ -55,14 +55,15 @@ class TraceLog:
         return tf.losses(self._description)
 
     def row(
-        self, moment: bytes, kind: int, sender: int, receiver: int, size: int, copies: Copies
+        self, moment: bytes, kind: str, sender: int, receiver: int, size: int, copies: Copies
     ) -> None:
-        if self._description["totals_from_round"] is None or kind == KIND_CODES["rewind"]:
+        code = KIND_CODES[kind]
+        if self._description["totals_from_round"] is None or kind == "rewind":
             now = time.time() - self._began
-            row = moment + tf.MESSAGE.pack(kind, sender, receiver, now, size, 1, *copies)
+            row = moment + tf.MESSAGE.pack(code, sender, receiver, now, size, 1, *copies)
             self._size += self._rows.write(row)
         else:
-            totals = self._totals.setdefault((moment[-1], kind, sender, receiver), [0] * 6)
+            totals = self._totals.setdefault((moment[-1], code, sender, receiver), [0] * 6)
             totals[:] = map(sum, zip(totals, (size, 1, *copies), strict=True))
 
     def contents(self, number: int, tick: int, record: bytes) -> None:

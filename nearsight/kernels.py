@@ -74,3 +74,13 @@ def draw(key: Key, counter: int) -> tuple[Any, Any]:
     first = np.int32(bits >> np.uint64(40))
     second = np.int32(bits & np.uint64(0xFFFFFF))
     return np.float32(first) * unit, np.float32(second) * unit
+
+
+@inline
+def pick(odds: NDArray[np.float64], left: float) -> Any:
+    """The place that `left` falls in, with the odds laid end to end. Never one with no odds."""
+    picked = np.uint64(0)
+    for place in range(np.uint64(len(odds))):
+        picked = np.uint64(place) if left >= 0 and odds[place] else picked
+        left -= odds[place]
+    return picked

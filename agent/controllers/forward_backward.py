@@ -62,11 +62,11 @@ class Forward:
 
     def __init__(self, controller: Controller, histories: Histories) -> None:
         self.controller, self._chances = controller, histories.chances
-        self._start, self._choice = padded(controller.start), padded(controller.choice.T)
+        start, self._choice = padded(controller.start), padded(controller.choice.T)
         self._data = histories.seen, histories.done, histories.chances
-        self.alpha = room_for(*histories.done.shape, len(self._start))
+        self.alpha = room_for(*histories.done.shape, len(start))
         self.c = np.ones(histories.done.shape)
-        model = self._start, self._choice, padded(controller.move)
+        model = start, self._choice, padded(controller.move)
         _forward(*model, *self._data, self.alpha.ravel(), self.c)
 
     def log_ratios(self) -> NDArray[np.float32]:

@@ -9,7 +9,7 @@ from agent.controllers.forward_backward import Matrix, Moves, Vector
 from agent.recording import logged_tick
 from nearsight.controller import Chances, Controller
 from nearsight.description import Brief
-from nearsight.kernels import Flags, Floats, Indices, kernel, writes
+from nearsight.kernels import Flags, Floats, Indices, kernel, pick, writes
 from nearsight.learner import Episode
 from nearsight.logs import Log
 from nearsight.numbering import state_numbers
@@ -80,10 +80,7 @@ def _decide(
             # The tiny term makes the choice uniform if all that the controller wants is forbidden.
             odds[m] = (odds[m] + 1e-100) * allowed[m, copy]
             total += odds[m]
-        left, action = luck[copy] * total, np.uint64(0)
-        for m in range(options):
-            action = np.uint64(m) if left >= 0 and odds[m] else action
-            left -= odds[m]
+        action = pick(odds, luck[copy] * total)
         for j in range(nodes):
             alpha[copy, j] = reached[j] * (choice[j, action] + 1e-100) / odds[action]
         actions[copy], last[copy], chances[copy] = action, action, odds[action] / total

@@ -11,7 +11,7 @@ from agent.tables.fingerprints import entry_keys
 from agent.tables.key_index import ABSENT, BYTES_PER_KEY, KeyIndex
 from nearsight.description import Brief
 from nearsight.errors import BadInput
-from nearsight.kernels import Floats, Indices, kernel, reads, writes
+from nearsight.kernels import Floats, Indices, kernel, pick, reads, writes
 from nearsight.learner import Arrays, Episode, Learner
 from nearsight.numbering import state_numbers
 from nearsight.sections import Section
@@ -141,10 +141,8 @@ def _sample(
     policy: Matrix, luck: Annotated[NDArray[np.float64], reads(np.float64, 1)]
 ) -> tuple[Actions, Floats]:
     actions, chances = np.zeros(len(luck), np.uint8), np.empty(len(luck), np.float32)
-    for copy, left in enumerate(luck):
-        for action in range(policy.shape[1]):
-            actions[copy] = action if left >= 0 and policy[copy, action] else actions[copy]
-            left -= policy[copy, action]
+    for copy in range(len(luck)):
+        actions[copy] = pick(policy[copy], luck[copy])
         chances[copy] = policy[copy, actions[copy]]
     return actions, chances
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from agent.exploration import ExploringSettings
-from agent.tables.table import ENTRY, StepSettings, Visits, move_towards
+from agent.tables.table import ENTRY, HalvesAfter, StepSettings, move_towards
 from nearsight.description import Brief
 from nearsight.errors import BadInput
 from nearsight.kernels import Indices, kernel, reads
@@ -57,7 +57,7 @@ class MaxPlus(Learner):
 
     class Settings(ExploringSettings, StepSettings):
         rounds: Annotated[int, Field(ge=0, le=1000)] = 2
-        step_halves_after: Visits = 150.0
+        step_halves_after: HalvesAfter = 150.0
 
     settings: Settings
     handles_macro_actions = False

@@ -91,6 +91,7 @@ def _by_id(agents: NDArray[np.int16], base: int) -> Indices:
 
 @inline
 def _tried_value(entry: Any) -> Any:
+    """UNTRIED if it has no visits, by arithmetic, since a branch could not be predicted."""
     return min(entry["value"], (entry["visits"] - np.float32(0.5)) * -UNTRIED)
 
 
@@ -104,13 +105,17 @@ def _refresh(
 ) -> None:
     width = np.uint64(len(own_action))
     every_row = len(best_values) <= len(moved)
-    for place in range(len(best_values) if every_row else len(moved)):
-        row = np.uint64(place) if every_row else moved[place] // width
+    rows = np.arange(len(best_values), dtype=np.uint32) if every_row else moved // np.uint32(width)
+    for row in rows:
+        best_values[row] = np.nan  # So that a row with many moved entries is searched only once.
+    for row in rows:
+        if not np.isnan(best_values[row]):
+            continue
         first, best_value = row * width, UNTRIED
         for joint in range(width):
             best_value = max(_tried_value(entries[first + joint]), best_value)
         best, looking = 0, True
-        for joint in range(width):  # Counted, since a branch here could not be predicted.
+        for joint in range(width):  # Counted, again so as not to branch.
             looking &= bool(_tried_value(entries[first + joint]) < best_value)
             best += looking
         best_values[row] = 0 if best_value == UNTRIED else best_value

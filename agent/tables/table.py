@@ -27,12 +27,12 @@ ENTRY = np.dtype(
 Entries = Annotated[NDArray[np.void], writes(ENTRY, 1)]
 SWEEP = 4
 """Going through all of a table is about this much faster, per entry, than picking some out."""
-Visits = Annotated[float, Field(gt=0, le=10**9)]
+HalvesAfter = Annotated[float, Field(gt=0, le=10**9)]
 
 
 class StepSettings(Section):
     first_step: Annotated[float, Field(gt=0, le=1)] = 0.5
-    step_halves_after: Visits = 15.0
+    step_halves_after: HalvesAfter = 15.0
     hysteresis: Chance = 1.0
 
 

@@ -4,8 +4,6 @@ import functools
 import hashlib
 from typing import Any
 
-from msgspec import msgpack
-
 from agent.learners import make_learner
 from agent.logic import Agent
 from environment_server.checkpoints import Checkpoints, state_in
@@ -16,7 +14,7 @@ from nearsight.errors import BadInput, ProtocolError, RunFailed
 from nearsight.run_folder import Run
 from nearsight.trace_contents import records
 from nearsight.trace_tables import describe
-from nearsight.wire import checked, decode
+from nearsight.wire import checked, decode, pack
 
 
 def replay(run: Run, name: str) -> dict[str, Any]:
@@ -35,7 +33,7 @@ def replay(run: Run, name: str) -> dict[str, Any]:
         when = f"message {messages}" if record["tick"] is None else f"tick {record['tick']}"
         kind, body = record["requests"][index]
         try:
-            payload = agent.receive(msgpack.encode([kind, record["epoch"], record["number"], body]))
+            payload = agent.receive(pack([kind, record["epoch"], record["number"], body]))
             if payload is None:
                 raise ProtocolError("a message before this one is missing")
             reply, recorded = decode(payload).message, checked(*record["replies"][index])
