@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import subprocess
+import sys
 import tempfile
 
 import psutil
@@ -63,3 +64,19 @@ def is_training(folder):
 
 def has_checkpoint(folder):
     return any(folder.glob("checkpoints/*.zip"))
+
+
+def serve_to_bare_agents(script, keys, *arguments, built_in=()):
+    """Serve a run to bare agents, and to Nearsight's own under the names in `built_in`."""
+    with contextlib.ExitStack() as stack:
+        server = stack.enter_context(
+            Command("serve", *arguments, "--listen", "127.0.0.1:0", "--json")
+        )
+        address, agents = server.says(r"Listening on tcp://(\S+)")[1], []
+        for name, key in keys.items():
+            ours = [*NEARSIGHT, "agent", key, "--server"]
+            command = ours if name in built_in else [sys.executable, script, key]
+            agents.append(stack.enter_context(subprocess.Popen([*command, address])))
+            stack.callback(agents[-1].kill)
+        assert [agent.wait(100) for agent in agents] == [0] * len(agents)
+        return server.summary()

@@ -1,5 +1,7 @@
 """Ways to run the product that many tests share."""
 
+import contextlib
+import io
 import json
 import subprocess
 import sys
@@ -9,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from launcher import runs
+from launcher.cli import app
 from launcher.experiment_file import Request, parse_overrides
 from launcher.in_process import InProcess
 from launcher.planning import make_plan
@@ -58,6 +61,16 @@ def cli(*arguments, expect=0, **options):
 
 def cli_json(*arguments, **options):
     return json.loads(cli(*arguments, "--json", **options).stdout)
+
+
+def in_this_process(*arguments):
+    """Run a command without waiting for Python to start, and return its JSON answer, if any."""
+    command = [*map(str, arguments)]
+    command += ["--in-process"] * (command[0] in ("run", "resume", "evaluate"))
+    command += ["--json"] * (command[0] != "logs" and command[1] not in ("export", "draw"))
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        app(command, standalone_mode=False)
+    return json.loads(printed.getvalue().rstrip().rpartition("\n")[2] or "null")
 
 
 def wait_until(condition, seconds=90):

@@ -1,34 +1,20 @@
 """An agent that knows only the protocol page joins a real run over encrypted TCP."""
 
 import ast
-import contextlib
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from processes import Command
-from support import NEARSIGHT, PLUGINS, ROOT, sets
+from processes import serve_to_bare_agents
+from support import PLUGINS, ROOT, sets
 
 from launcher.key_files import write_keys
 
 SCRIPT = ROOT / "examples" / "bare_agent.py"
 
 
-def serve(keys, *arguments, built_in=()):
-    """Serve a run to bare agents, and to Nearsight's own under the names in `built_in`."""
-    with contextlib.ExitStack() as stack:
-        server = stack.enter_context(
-            Command("serve", *arguments, "--listen", "127.0.0.1:0", "--json")
-        )
-        address, agents = server.says(r"Listening on tcp://(\S+)")[1], []
-        for name, key in keys.items():
-            ours = [*NEARSIGHT, "agent", key, "--server"]
-            command = ours if name in built_in else [sys.executable, SCRIPT, key]
-            agents.append(stack.enter_context(subprocess.Popen([*command, address])))
-            stack.callback(agents[-1].kill)
-        assert [agent.wait(100) for agent in agents] == [0] * len(agents)
-        return server.summary()
+def serve(*arguments, **options):
+    return serve_to_bare_agents(SCRIPT, *arguments, **options)
 
 
 def test_it_is_short_and_needs_only_zmq_and_msgpack():

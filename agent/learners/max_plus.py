@@ -134,7 +134,8 @@ class MaxPlus(Learner):
         return {str(other): link for other, link in self._links.items()}
 
     def restore(self, saved: Arrays) -> None:
-        self._links = {int(other): link for other, link in saved.items()}
+        # An .npy file forgets that its records were aligned, and kernels insist on that.
+        self._links = {int(other): link.astype(ENTRY) for other, link in saved.items()}
 
     def check(self, experiment: Experiment, in_sight: int | None) -> None:
         view, mail = experiment.view, experiment.mail

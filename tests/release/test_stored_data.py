@@ -1,0 +1,109 @@
+"""Run folders, a sweep and a log that release 0.1 wrote still open, with every command."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ROOT, in_this_process, sets
+
+import nearsight
+
+RELEASE = ROOT / "tests" / "release"
+LEARNERS = ["pja", "independent", "pairwise", "dvf", "max-plus", "actor-critic", "poem"]
+LEARNERS += ["controller", "rule", "random"]
+WITH_EVERY_COPY = [*LEARNERS, "sparse", "search", "offline", "graph", "plug-ins"]
+RUNS = [*WITH_EVERY_COPY, "highway", "wireless", "rescue"]
+# These call exp and log, whose last bit depends on the processor.
+ROUNDING_VARIES = {"actor-critic", "poem", "offline"}
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(RELEASE / "stored_data.tar.xz") as packed:
+        packed.extractall(folder, filter="data")
+    written_in = json.loads((folder / "written.json").read_text())["in"]
+    settings = folder / "plug-ins" / "experiment.toml"
+    settings.write_text(settings.read_text().replace(written_in, str(RELEASE)))
+    return folder
+
+
+@pytest.fixture
+def stored(archive):
+    return lambda name: nearsight.open_run(shutil.copytree(archive / name, name))
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_its_policies_earn_the_same_and_can_train_on(name, stored):
+    before = stored(name).summary
+    assert in_this_process("evaluate", name)["value"] == pytest.approx(before["value"])
+    assert in_this_process("resume", name)["digest"] == before["digest"]
+    longer = in_this_process("resume", name, *sets(f"training.steps={before['steps'] + 160}"))
+    assert longer["steps"] > before["steps"] == longer["resumed_from_step"]
+    assert in_this_process("trace", "audit", name)["passed"]
+
+
+@pytest.mark.parametrize("name", sorted(set(RUNS) - ROUNDING_VARIES))
+def test_its_experiment_file_gives_the_same_bits(name, stored):
+    run = stored(name)
+    again = in_this_process("run", run.settings_file, "--set", "trace.enabled=false")
+    assert again["digest"] == run.summary["digest"]
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_its_trace_and_policies_can_be_read(name, stored):
+    run = stored(name)
+    messages = in_this_process("trace", "summary", name)["messages"]
+    assert messages == len(run.trace()) > 0
+    assert in_this_process("trace", "show", name, "--ticks", "0:")["lines"]
+    assert run.policy(0).learner.brief.id == 0
+
+
+@pytest.mark.parametrize("name", sorted(set(WITH_EVERY_COPY) - ROUNDING_VARIES))
+def test_it_replays(name, stored):
+    agent = stored(name).trace("truth")["agent"][0]
+    assert in_this_process("trace", "replay", name, "--agent", agent)["passed"]
+
+
+@pytest.mark.parametrize("name", ["search", "graph", "highway", "offline"])
+def test_it_has_a_report(name, stored):
+    value = stored(name).summary["value"]
+    assert f"{value:.4g}" in in_this_process("report", name)["answer"]
+
+
+def test_an_unfinished_run_is_read_and_then_finished(stored):
+    whole, _ = stored("pja"), stored("unfinished")
+    query = "SELECT count(*) AS seen FROM views"
+    assert in_this_process("trace", "sql", "unfinished", query)["rows"][0]["seen"] > 0
+    finished = in_this_process("resume", "unfinished")
+    assert 0 < finished["resumed_from_step"] < finished["steps"]
+    assert finished["digest"] == whole.summary["digest"]
+
+
+def test_controllers_and_logs_come_out_and_go_in(stored, archive):
+    stored("controller"), stored("poem")
+    in_this_process("logs", "controller", "--out", "logs.npz")
+    with np.load("logs.npz") as ours, np.load(archive / "logs.npz") as theirs:
+        assert sorted(ours) == sorted(theirs)
+        assert all(np.array_equal(ours[name], theirs[name]) for name in theirs)
+    by_hand = (0.8 + 0.8**3) * (0.64 * 10 - 0.36 * 4)
+    assert in_this_process("controllers", "value", "controller")["value"] == pytest.approx(by_hand)
+    in_this_process("controllers", "export", "poem", "--out", "poem.toml")
+    in_this_process("controllers", "draw", "poem", "--out", "poem.dot")
+    assert "[[controller]]" in Path("poem.toml").read_text()
+    offline = stored("offline")
+    again = in_this_process("run", offline.settings_file)
+    assert again["value"] == pytest.approx(offline.summary["value"])
+
+
+def test_a_sweep_is_reported_and_goes_on_without_running_a_cell_again(archive):
+    shutil.copytree(archive / "sweep", "sweep")
+    assert "Distance 1 suffices" in in_this_process("report", "sweep")["answer"]
+    settings = sets(json.loads((archive / "written.json").read_text())["sweep"])
+    again = in_this_process(
+        "sweep", "--out=sweep", "--vary=view.distance=0,1", "--seeds=2", *settings
+    )
+    assert (again["cells"], again["ran"]) == (4, 0)
