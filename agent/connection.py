@@ -12,13 +12,13 @@ from dataclasses import dataclass
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
-from agent.logic import Agent
-from nearsight.credentials import AgentKeys
+from agent.protocol import Agent
 from nearsight.errors import BadInput, NothingToJoin, ProtocolError, RunFailed
 from nearsight.limits import MAX_MESSAGE_BYTES
-from nearsight.messages import Failed
-from nearsight.sockets import Socket, new_socket
-from nearsight.wire import encode
+from nearsight.protocol.keys import AgentKeys
+from nearsight.protocol.messages import Failed
+from nearsight.protocol.sockets import Socket, new_socket
+from nearsight.protocol.wire import encode
 
 log = logging.getLogger(__name__)
 

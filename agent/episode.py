@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agent.exploration import explore
-from nearsight.digits import all_below
 from nearsight.errors import ProtocolError
 from nearsight.kernels import Flags
-from nearsight.learner import Learner
-from nearsight.letters import pack_letter, unpack_letter
-from nearsight.macro_actions import refusal_of_macro_actions
-from nearsight.messages import Act, Begin, Done, Inbox, Post, Reply, Tick
-from nearsight.perception import Perception
+from nearsight.learner import Learner, macro_actions_refused
+from nearsight.protocol.bitpack import all_below
+from nearsight.protocol.letters import pack_letter, unpack_letter
+from nearsight.protocol.messages import Act, Begin, Done, Inbox, Post, Reply, Tick
+from nearsight.protocol.view_decoder import ViewDecoder
 from nearsight.view import Actions, JointActions, Letter, Outcome, View
 
 
@@ -29,11 +28,11 @@ class LiveEpisode:
 
     def __init__(self, learner: Learner, begin: Begin) -> None:
         self._learner = learner
-        self._perception = Perception(learner.brief, begin.copies)
+        self._decoder = ViewDecoder(learner.brief, begin.copies)
         self._shape = (begin.copies,)
         self._action_count = len(learner.brief.actions)
         self._action_counts = np.array([self._action_count])
-        self.view = self._perception.view(begin.view, None)
+        self.view = self._decoder.view(begin.view, None)
         self.over = begin.over
         self.learning = begin.learning
         self.progress = begin.progress
@@ -45,11 +44,11 @@ class LiveEpisode:
     async def act(self, actions: ArrayLike, chances: ArrayLike | None = None) -> Outcome:
         if self.over:
             raise RuntimeError("act() was called after the episode was over")
-        packed = self._perception.actions.pack(self._checked(actions))
+        packed = self._decoder.actions.pack(self._checked(actions))
         request = await _reply_and_wait(Act(packed.tobytes()))
         if not isinstance(request, Tick):
             raise ProtocolError("an action must be followed by a tick")
-        outcome = self._perception.outcome(request, self.view)
+        outcome = self._decoder.outcome(request, self.view)
         if self.learning and not self._learner.handles_macro_actions:
             self._refuse_pauses(self.view, outcome.view)
         self.view, self.over = outcome.view, request.over
@@ -83,7 +82,7 @@ class LiveEpisode:
             return
         paused = self._has_decided & ~before.deciding
         if (paused if now.deciding is None else paused & now.deciding).any():
-            raise refusal_of_macro_actions(self._learner.brief.learner)
+            raise macro_actions_refused(self._learner.brief.learner)
         self._has_decided = self._has_decided | before.deciding
 
     def _checked(self, actions: ArrayLike) -> JointActions:

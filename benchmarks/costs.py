@@ -10,9 +10,9 @@ import numpy as np
 
 from benchmarks.echo import round_trips_per_second
 from benchmarks.measure import NEARSIGHT, measure, sets, table
-from launcher.experiment_file import Request, parse_overrides
-from launcher.planning import make_plan
-from nearsight.trace_tables import connect
+from launcher.experiments.given import GivenSettings, parse_overrides
+from launcher.experiments.planning import make_plan
+from nearsight.trace.sql import connect
 
 RING = "world.agents=8 evaluation.episodes=64"
 WIDE = f"{RING} training.copies=65536 training.steps=3e7"
@@ -33,7 +33,7 @@ def ratio(
 def rosters_per_second(cars: int) -> Callable[[], float]:
     settings = f"world.name=highway world.agents={cars} world.length={4 * cars}"
     plan, rng = (
-        make_plan(Request().with_overrides(parse_overrides(settings.split()))),
+        make_plan(GivenSettings().with_overrides(parse_overrides(settings.split()))),
         np.random.default_rng(0),
     )
     states = plan.world.reset(1000, rng).variables

@@ -7,23 +7,27 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from environment_server.solver import Solver
-from launcher import runs
-from launcher.experiment_file import Request, parse_overrides
-from launcher.in_process import InProcess
-from launcher.planning import make_plan, make_world
+from environment_server.worlds.solver import Solver
+from launcher.clusters.in_process import InProcess
+from launcher.experiments.given import GivenSettings, parse_overrides
+from launcher.experiments.planning import make_plan, make_world
+from launcher.runs import lifecycle
 
 AUTO = "view.distance=auto"
 TO_THREE = f"{AUTO} search.patience=3 search.max_distance=3"
 
 
-def request(settings: str) -> Request:
-    return Request().with_overrides(parse_overrides(f"trace.enabled=false {settings}".split()))
+def request(settings: str) -> GivenSettings:
+    return GivenSettings().with_overrides(
+        parse_overrides(f"trace.enabled=false {settings}".split())
+    )
 
 
 def run(settings: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
-        return runs.start(make_plan(request(settings)), Path(folder), InProcess(), lambda _: None)
+        return lifecycle.start(
+            make_plan(request(settings)), Path(folder), InProcess(), lambda _: None
+        )
 
 
 def default() -> None:

@@ -14,8 +14,8 @@ from typing import Any
 
 import psutil
 
-from launcher.experiment_file import parse_overrides
-from nearsight.trace_tables import connect, describe
+from launcher.experiments.given import parse_overrides
+from nearsight.trace.sql import connect, describe
 
 NEARSIGHT = [sys.executable, "-P", "-m", "launcher.cli"]
 SAMPLE_SECONDS = 1.0

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from environment_server.world_guard import WorldGuard
-from launcher.experiment_file import Request
-from launcher.planning import make_plan
+from environment_server.worlds.guard import WorldGuard
+from launcher.experiments.given import GivenSettings
+from launcher.experiments.planning import make_plan
 from nearsight.plugins import find_function
 from nearsight.world import World
 
@@ -48,7 +48,7 @@ def adapted(world: World, seed: int, actions: NDArray[np.uint8]) -> float:
 
 def main() -> None:
     for example in ("pursuit", "spread"):
-        plan = make_plan(Request.read(EXAMPLES / f"{example}.toml", {}))
+        plan = make_plan(GivenSettings.read(EXAMPLES / f"{example}.toml", {}))
         settings, training = plan.experiment.world, plan.experiment.training
         make = find_function(settings["env"])
         envs = [make(**settings["options"]) for _ in range(training.copies)]

@@ -11,16 +11,19 @@ from pathlib import Path
 import numpy as np
 
 from agent.controllers import em
+from agent.controllers.controller import Controller, normalised
 from agent.controllers.forward_backward import Forward, Histories
-from launcher import runs
-from launcher.experiment_file import Request
-from launcher.in_process import InProcess
-from launcher.planning import make_plan
-from launcher.saved_agents import SavedAgents
-from launcher.summary import interval
-from nearsight.controller import Controller, normalised
-from nearsight.logs import pack_logs
-from nearsight.process import keep_freed_memory
+from agent.controllers.logs import pack_logs
+from launcher.clusters.in_process import InProcess
+from launcher.controllers.exact_value import exact_value
+from launcher.controllers.saved import saved_controllers, saved_logs
+from launcher.experiments.given import GivenSettings
+from launcher.experiments.planning import make_plan
+from launcher.results.summary import interval
+from launcher.runs import lifecycle
+from launcher.runs.saved_agents import SavedAgents
+from nearsight.run_folder import RunFolder
+from nearsight.system.process import keep_freed_memory
 
 HAND_WRITTEN = str(Path(__file__).parents[1] / "examples" / "controllers" / "rescue.toml")
 PROBLEMS = ("dectiger", "broadcastChannel", "recycling", "boxPushingUAI07", "Mars")
@@ -65,7 +68,7 @@ def numpy_step(controller, histories, rewards):
         joint = reached * choices.take(done[tick], axis=0)
         c[tick] = np.einsum("ej->e", joint)
         alpha[tick] = joint / c[tick, :, None]
-    logs = np.log(c / histories.chances.T).cumsum(axis=0)
+    logs = np.log(c / histories.probabilities.T).cumsum(axis=0)
     logs += np.arange(ticks)[:, None] * np.log(DISCOUNT)
     sigma = np.exp(logs - logs.max()) * rewards.T
     future, ahead = np.empty_like(alpha), np.empty_like(alpha)
@@ -103,8 +106,8 @@ def speed(episodes=1000):
 
 
 def run(folder, settings):
-    plan = make_plan(Request().with_overrides(settings))
-    return runs.start(plan, folder, InProcess(), lambda server: None)
+    plan = make_plan(GivenSettings().with_overrides(settings))
+    return lifecycle.start(plan, folder, InProcess(), lambda server: None)
 
 
 def dpomdp(folder, *names):
@@ -113,8 +116,8 @@ def dpomdp(folder, *names):
         with tempfile.TemporaryDirectory() as out:
             started = time.process_time()
             run(Path(out), {"world": world, "learner.name": "poem"})
-            seconds, saved = time.process_time() - started, SavedAgents(Path(out))
-            value = saved.plan.world.exact_value(saved.controllers())
+            seconds, saved = time.process_time() - started, SavedAgents(RunFolder.open(Path(out)))
+            value = exact_value(saved.plan.world, saved_controllers(saved))
         print(f"{name}: exact value {value:.4f}, {seconds:.0f} s of CPU", flush=True)
 
 
@@ -124,8 +127,8 @@ def gain_from_logs(folder, seed, episodes):
     common |= {"evaluation.episodes": 20_000, "training.copies": 4000}
     recording = {"learner.noise": 0.1, "training.record": True, "training.steps": 70 * episodes}
     before = run(folder / "record", common | recording | {"learner.name": "controller"})
-    saved, logs = SavedAgents(folder / "record"), folder / "logs.npz"
-    logs.write_bytes(pack_logs(saved.logs(), saved.plan.briefs()))
+    saved, logs = SavedAgents(RunFolder.open(folder / "record")), folder / "logs.npz"
+    logs.write_bytes(pack_logs(saved_logs(saved), saved.plan.briefs()))
     after = run(folder / "learn", common | {"learner.name": "poem", "learner.logs": str(logs)})
     return before, after
 

@@ -61,7 +61,7 @@ def rates() -> Iterator[list[str]]:
 def time_to_answer(trial: Trial, most_copies: int) -> list[str]:
     """Double the steps until 3 seeds in a row reach 98% of the optimum. Only those are timed.
 
-    Every contender hovers just under 98% for a long while, so one seed would measure its luck.
+    Every contender hovers just under 98% for a long while, so one seed would measure noise.
     """
     steps = 1_000_000
     while True:

@@ -16,15 +16,15 @@ def free_port() -> int:
 @contextlib.contextmanager
 def slow_link(target: int, delay: float) -> Iterator[int]:
     """Yield the port that leads to `target`."""
-    with socket.create_server(("127.0.0.1", 0)) as door:
-        threading.Thread(target=_accept, args=(door, target, delay), daemon=True).start()
-        yield door.getsockname()[1]
+    with socket.create_server(("127.0.0.1", 0)) as builder:
+        threading.Thread(target=_accept, args=(builder, target, delay), daemon=True).start()
+        yield builder.getsockname()[1]
 
 
-def _accept(door: socket.socket, target: int, delay: float) -> None:
-    while door.fileno() != -1:
+def _accept(builder: socket.socket, target: int, delay: float) -> None:
+    while builder.fileno() != -1:
         with contextlib.suppress(OSError):
-            near, _ = door.accept()
+            near, _ = builder.accept()
             try:
                 far = socket.create_connection(("127.0.0.1", target))
             except OSError:

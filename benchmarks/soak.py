@@ -18,7 +18,7 @@ SOAK = "view.distance=auto training.steps=3e7 training.copies=2048 evaluation.ep
 
 def kills(count: int = 50) -> None:
     """Kill agents, their parent and the server at random, and compare each run's digest."""
-    chance, due = random.Random(0), measure(SOAK).summary["digest"]
+    rng, due = random.Random(0), measure(SOAK).summary["digest"]
     killed = {"agent": 0, "parent": 0, "server": 0}
     while sum(killed.values()) < count:
         with tempfile.TemporaryDirectory() as scratch:
@@ -29,11 +29,11 @@ def kills(count: int = 50) -> None:
                     [*NEARSIGHT, *command], stderr=DEVNULL, stdout=DEVNULL
                 ) as server:
                     victim = "agent"
-                    while victim == "agent" and not _ends_within(server, chance.uniform(0.5, 4)):
+                    while victim == "agent" and not _ends_within(server, rng.uniform(0.5, 4)):
                         family = psutil.Process(server.pid).children(recursive=True)
                         if sum(killed.values()) < count and len(family) > 1:
-                            [victim] = chance.choices(list(killed), [6, 1, 2])
-                            targets = {"agent": chance.choice(family[1:]), "parent": family[0]}
+                            [victim] = rng.choices(list(killed), [6, 1, 2])
+                            targets = {"agent": rng.choice(family[1:]), "parent": family[0]}
                             with contextlib.suppress(psutil.NoSuchProcess):
                                 targets.get(victim, server).kill()
                                 killed[victim] += 1

@@ -8,12 +8,12 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from launcher import runs
-from launcher.experiment_file import Request, parse_overrides
-from launcher.in_process import InProcess
-from launcher.planning import make_plan
-from nearsight.run_folder import Run
-from nearsight.trace_tables import connect
+from launcher.clusters.in_process import InProcess
+from launcher.experiments.given import GivenSettings, parse_overrides
+from launcher.experiments.planning import make_plan
+from launcher.runs import lifecycle
+from nearsight.run_folder import RunFolder
+from nearsight.trace.sql import connect
 
 CELLS = 100
 MESSAGES = 10_000_000
@@ -67,8 +67,11 @@ def lengthen(trace: Path) -> int:
 
 
 def long_report(folder: Path) -> None:
-    run, plan = Run(folder / "chatty"), make_plan(Request.read(None, parse_overrides(CHATTY)))
-    runs.start(plan, run.folder, InProcess(), lambda server: None)
+    run, plan = (
+        RunFolder(folder / "chatty"),
+        make_plan(GivenSettings.read(None, parse_overrides(CHATTY))),
+    )
+    lifecycle.start(plan, run.folder, InProcess(), lambda server: None)
     messages = lengthen(run.trace_folder)
     cost = command("report", run.folder)
     print(

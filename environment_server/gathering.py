@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nearsight.digits import Bytes
 from nearsight.kernels import Floats, Integers, kernel
+from nearsight.protocol.bitpack import Bytes
 from nearsight.view import NOBODY, Ids, States
 from nearsight.world import Rewards
 

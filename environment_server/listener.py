@@ -8,10 +8,10 @@ from typing import Any
 import zmq
 
 from environment_server.server import Server
-from nearsight.credentials import ServerKeys
 from nearsight.errors import BadInput
 from nearsight.limits import MAX_MESSAGE_BYTES
-from nearsight.sockets import TOKEN_LENGTH, Socket, new_socket
+from nearsight.protocol.keys import ServerKeys
+from nearsight.protocol.sockets import TOKEN_LENGTH, Socket, new_socket
 
 WATCH_SECONDS = 0.05
 MORE = int(zmq.SNDMORE)  # pyzmq is slower with its own enumerations.
@@ -96,7 +96,7 @@ def _admitting_only(
         socket.curve_secretkey = keys.secret_key.encode()
         socket.curve_server = True
         socket.zap_domain = ZAP_DOMAIN.encode()
-        # A draft option that some builds lack. The seats check every key again in any case.
+        # A draft option that some builds lack. The sessions check every key again in any case.
         with contextlib.suppress(zmq.ZMQError):
             socket.setsockopt(ZAP_ENFORCE_DOMAIN, 1)
         yield

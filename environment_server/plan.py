@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from environment_server.neighbourhoods.neighbourhood import Neighbourhood
-from nearsight.description import Brief
-from nearsight.settings import Experiment
+from nearsight.settings.experiment import Experiment
+from nearsight.specs import Brief
 from nearsight.world import Layout, World
 
 

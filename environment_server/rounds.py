@@ -1,14 +1,24 @@
-"""Lock step: a round is one numbered request to every agent, and one reply from each."""
+"""Lock step: a round is one numbered request to every agent, and one reply from each.
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+Whatever the server does over time is a coroutine that awaits rounds. There is no event loop:
+`Server` resumes the coroutine when the round that it awaits has all its replies.
+"""
+
+from collections import deque
+from collections.abc import Callable, Coroutine, Generator, Iterable, Sequence
 from typing import TypeVar
 
-from environment_server.recorder import BETWEEN_EPISODES, Moment, Recorder, RoundRecord
+from environment_server.tracing.recorder import (
+    BETWEEN_EPISODES,
+    Recorder,
+    RoundContext,
+    RoundRecord,
+)
 from nearsight.errors import RunFailed
 from nearsight.limits import MAX_MESSAGE_BYTES
-from nearsight.messages import Message, Request
-from nearsight.trace_format import SERVER
-from nearsight.wire import KINDS, encode
+from nearsight.protocol.messages import Message, Request
+from nearsight.protocol.wire import KINDS, encode
+from nearsight.trace.format import SERVER
 
 Kind = TypeVar("Kind")
 
@@ -29,9 +39,8 @@ class Round:
         self.replies: dict[int, Message] = {}
         self.record = record
 
-    def __await__(self) -> Generator[None, None, list[Message]]:
-        while self.unanswered:
-            yield
+    def __await__(self) -> Generator["Round", None, list[Message]]:
+        yield self
         return [self.replies[agent] for agent in range(len(self.replies))]
 
 
@@ -46,10 +55,10 @@ class Rounds:
         self._posted = 0
         self._open: dict[int, Round] = {}
 
-    def post(self, requests: Iterable[Request], moment: Moment = BETWEEN_EPISODES) -> Round:
+    def post(self, requests: Iterable[Request], context: RoundContext = BETWEEN_EPISODES) -> Round:
         """Send one request to each agent, in order."""
         number, self._posted = self._posted, self._posted + 1
-        posted = self._open[number] = Round(self.recorder.open_round(moment))
+        posted = self._open[number] = Round(self.recorder.open_round(context))
         for agent, request in enumerate(requests):
             payload = posted.unanswered[agent] = encode(request, self.epoch, number)
             if len(payload) > MAX_MESSAGE_BYTES:
@@ -84,6 +93,21 @@ class Rounds:
     @property
     def awaited(self) -> list[int]:
         return list(next(iter(self._open.values())).unanswered) if self._open else []
+
+
+async def in_turns(coroutines: Iterable[Coroutine[Round, None, None]]) -> None:
+    """Run coroutines side by side, one round of each in strict rotation.
+
+    The order never depends on which replies come first, so neither does what agents learn.
+    """
+    waiting = deque((each, each.send(None)) for each in coroutines)
+    while waiting:
+        coroutine, awaited = waiting.popleft()
+        await awaited
+        try:
+            waiting.append((coroutine, coroutine.send(None)))
+        except StopIteration:
+            continue
 
 
 def all_of_kind(kind: type[Kind], replies: Sequence[object]) -> list[Kind]:

@@ -1,86 +1,68 @@
-"""The one door: every state, action and reward that reaches an agent is cut out here.
+"""Who sees what. Every state, action and reward that reaches an agent is selected in this file.
 
-In the paper's terms, `look` is neigh, `Cutter.cut` is f and g, and `_reward` is h. Mail, the only
-other thing that agents receive, is held to these rosters in post_office.py.
+Each is the true array restricted to a roster, the list of the agents in sight. Mail is the only
+other thing that an agent receives, and mail.py keeps it to these rosters too.
+
+In the PJA paper, `visibility` is the function neigh, the restrictions of states and actions are f
+and g, and `_rewards` is h.
 """
 
-import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple
 from typing import NamedTuple
 
 import numpy as np
 
-from environment_server.gathering import gather, mean_over, sum_over
+from environment_server.packing import RewardPacker, RowPacker, pack_roster
 from environment_server.plan import Plan
-from nearsight.description import EVERYONE, Sight, Variable
-from nearsight.digits import DigitCodec
-from nearsight.messages import PackedRoster, PackedView, Tick, WholeReward
-from nearsight.view import Ids, JointActions, Roster, States
+from nearsight.protocol.messages import PackedView, Tick, WholeReward
+from nearsight.specs import EVERYONE, Sight, Variable
+from nearsight.view import JointActions, Roster
 from nearsight.world import Rewards, State
 
 
-class Scene(NamedTuple):
-    """The true state on one tick, and each agent's roster for each thing that it can sense."""
+class Visibility(NamedTuple):
+    """The true state on one tick, and for each agent whose states, actions and so on it gets."""
 
-    state: State
+    truth: State
     states: Sequence[Roster]
     actions: Sequence[Roster]
     rewards: Sequence[Roster]
     mail: Sequence[Roster]
 
 
-class Cutter:
-    """Restricts an array of [agent, variable, copy] to each agent's roster, and packs it."""
-
-    def __init__(self, name: str, variables: Sequence[Variable], copies: int, moving: bool) -> None:
-        self.codec = DigitCodec(name, [each.size for each in variables], copies)
-        self._periods = np.array([each.size if each.relative else 0 for each in variables])
-        self._same_for_all = not moving and not self._periods.any()
-
-    def cut(self, everything: States, rosters: Sequence[Roster]) -> Iterator[bytes]:
-        agents, _, copies = everything.shape
-        if self._same_for_all:  # Then each agent's rows need packing only once.
-            packed = self.codec.pack(everything.reshape(-1, copies)).reshape(agents, -1)
-            rows = [each.tobytes() for each in packed]
-            return (
-                b"".join([rows[seen] for seen in each.agents.ravel().tolist()]) for each in rosters
-            )
-        views = (gather(roster.agents, everything, self._periods) for roster in rosters)
-        return (self.codec.pack(view.reshape(-1, copies)).tobytes() for view in views)
-
-
-class Door:
+class ViewBuilder:
     def __init__(self, plan: Plan, sight: Sight, copies: int, with_rewards: bool) -> None:
         layout, neighbourhood = self._layout, self._neighbourhood = plan.layout, plan.neighbourhood
         self._reward_kind = plan.experiment.view.reward if with_rewards else None
         reach = plan.experiment.mail.reach(sight)
-        # Mail that reaches everyone needs no roster.
+        # Mail that reaches everyone needs no roster of its own.
         self._distances = *astuple(sight), sight.states if reach == EVERYONE else reach
-        action = Variable("action", layout.most_actions)
-        self._states = Cutter("states", layout.variables, copies, neighbourhood.moving)
-        self._actions = Cutter("actions", [action], copies, neighbourhood.moving)
-        self._sums = functools.cache(lambda size: DigitCodec("reward", [size], copies))
-        self._most_reward = int(layout.reward_range[1])
         self._everyone = np.arange(len(layout.agents), dtype=np.int16)[:, None]
-        self._scene: Scene | None = None
+        self._rosters: list[Sequence[Roster]] = []
+        action = Variable("action", layout.most_actions)
+        self._state_packer = RowPacker("states", layout.variables, copies, neighbourhood.moving)
+        self._action_packer = RowPacker("actions", [action], copies, neighbourhood.moving)
+        self._reward_packer = RewardPacker(layout.reward_range[1], copies)
 
-    def look(self, state: State, rng: np.random.Generator) -> Scene:
-        if self._scene is None or self._neighbourhood.moving:
+    def visibility(self, truth: State, rng: np.random.Generator) -> Visibility:
+        if self._neighbourhood.moving or not self._rosters:
             farthest = max(self._distances)
-            rosters = self._neighbourhood.rosters(state.variables, farthest, rng)
+            widest = self._neighbourhood.rosters(truth.variables, farthest, rng)
             nearer = set(self._distances) - {farthest}
-            cut = {distance: [each.within(distance) for each in rosters] for distance in nearer}
-            self._scene = Scene(state, *(cut.get(each, rosters) for each in self._distances))
-        return Scene(state, *self._scene[1:])
+            within = {distance: [each.within(distance) for each in widest] for distance in nearer}
+            self._rosters = [within.get(distance, widest) for distance in self._distances]
+        return Visibility(truth, *self._rosters)
 
-    def views(self, now: Scene, before: Scene | None = None) -> Iterator[PackedView]:
-        allowed, deciding, actions = now.state.allowed, now.state.deciding, self._layout.actions
-        unchanged = before is not None and before.states is now.states
-        for agent, states in enumerate(self._states.cut(now.state.variables, now.states)):
+    def views(self, now: Visibility, before: Visibility | None = None) -> Iterator[PackedView]:
+        """For each agent: the states of those in its roster, and its own masks."""
+        allowed, deciding, actions = now.truth.allowed, now.truth.deciding, self._layout.actions
+        states_of = self._state_packer.selector(now.truth.variables)
+        same_rosters = before is not None and before.states is now.states
+        for agent, roster in enumerate(now.states):
             yield PackedView(
-                states,
-                None if unchanged else _packed(now.states[agent]),
+                states_of(roster),
+                None if same_rosters else pack_roster(roster),
                 None if allowed is None else allowed[agent, : len(actions[agent])].tobytes(),
                 None if deciding is None else deciding[agent].tobytes(),
             )
@@ -88,39 +70,28 @@ class Door:
     def ticks(
         self,
         batch: int,
-        before: Scene,
+        before: Visibility,
         actions: JointActions,
         rewards: Rewards,
-        now: Scene,
+        now: Visibility,
         over: bool,
     ) -> Iterator[Tick]:
-        """Actions and rewards are those of the agents in sight when the actions were chosen."""
-        terminated = now.state.terminated
-        joints = self._actions.cut(actions.reshape(len(actions), 1, -1), before.actions)
-        parts = zip(self.views(now, before), joints, self._rewards(rewards, before), strict=True)
-        for agent, (view, joint, reward) in enumerate(parts):
-            actors = None if before.actions is before.states else _packed(before.actions[agent])
+        """For each agent: its next view, and what those in sight when it acted did and earned."""
+        terminated = now.truth.terminated
+        actions_of = self._action_packer.selector(actions.reshape(len(actions), 1, -1))
+        parts = self.views(now, before), before.actions, self._rewards(rewards, before)
+        for agent, (view, actors, reward) in enumerate(zip(*parts, strict=True)):
+            listed = None if before.actions is before.states else pack_roster(actors)
             ended = None if terminated is None else terminated[agent].tobytes()
-            yield Tick(batch, view, joint, actors, reward, ended, over)
+            yield Tick(batch, view, actions_of(actors), listed, reward, ended, over)
 
-    def _rewards(self, rewards: Rewards, scene: Scene) -> Iterable[bytes | WholeReward | None]:
+    def _rewards(self, rewards: Rewards, then: Visibility) -> Iterable[bytes | WholeReward | None]:
+        mean = self._reward_packer.mean
         match self._reward_kind:
             case "partial":
-                return (self._reward(roster.agents, rewards) for roster in scene.rewards)
+                return (mean(rewards, over=roster.agents) for roster in then.rewards)
             case "own":
-                return (self._reward(agent[None], rewards) for agent in self._everyone)
+                return (mean(rewards, over=agent[None]) for agent in self._everyone)
             case "global":
-                return [self._reward(self._everyone, rewards)] * len(rewards)
+                return [mean(rewards, over=self._everyone)] * len(rewards)
         return [None] * len(rewards)
-
-    def _reward(self, seen: Ids, rewards: Rewards) -> bytes | WholeReward:
-        """The mean over those seen. Small whole numbers travel as their sum, in a few bits."""
-        size = len(seen) * self._most_reward + 1
-        if rewards.itemsize == 1 and seen.shape[1] == 1 and size <= 256:
-            sums, count = sum_over(seen, rewards)
-            return WholeReward(self._sums(size).pack(sums).tobytes(), size, count)
-        return mean_over(seen, rewards).tobytes()
-
-
-def _packed(roster: Roster) -> PackedRoster:
-    return PackedRoster(len(roster), roster.agents.tobytes(), roster.distances.tobytes())

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import typer
 
-from launcher.commands import controllers, hosts, studies, traces, training
+from launcher.commands import controllers, hosts, sweeps, traces, training
 from nearsight.errors import BadInput, Interrupted, ProtocolError, RunFailed
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (training, studies, hosts, traces, controllers):
+for group in (training, sweeps, hosts, traces, controllers):
     app.add_typer(group.app)
 
 

@@ -7,12 +7,12 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nearsight.api import check_learner, check_world, parallel_env, run
-    from nearsight.description import Brief, Variable
+    from nearsight.api.functions import check_learner, check_world, parallel_env, run
+    from nearsight.api.run import Run, open_run
     from nearsight.errors import BadInput, RunFailed
     from nearsight.learner import Episode, Learner
-    from nearsight.run_folder import Run, open_run
-    from nearsight.sections import InputFile, Section
+    from nearsight.settings.validation import InputFile, Section
+    from nearsight.specs import Brief, Variable
     from nearsight.view import NOBODY, Outcome, View
     from nearsight.world import Layout, State, World
 
@@ -39,7 +39,7 @@ __all__ = [
     "run",
 ]
 
-_HOMES = ("errors", "run_folder", "api", "sections", "description", "view", "world", "learner")
+_HOMES = ("errors", "api.functions", "settings.validation", "specs", "view", "world", "learner")
 """The quickest to load come first."""
 
 

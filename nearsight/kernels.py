@@ -77,10 +77,13 @@ def draw(key: Key, counter: int) -> tuple[Any, Any]:
 
 
 @inline
-def pick(odds: NDArray[np.float64], left: float) -> Any:
-    """The place that `left` falls in, with the odds laid end to end. Never one with no odds."""
-    picked = np.uint64(0)
-    for place in range(np.uint64(len(odds))):
-        picked = np.uint64(place) if left >= 0 and odds[place] else picked
-        left -= odds[place]
-    return picked
+def sample_index(weights: NDArray[np.float64], mark: float) -> Any:
+    """Sample in proportion to `weights`, given a uniform draw from 0 to their sum.
+
+    Rounding cannot make it return an index whose weight is zero.
+    """
+    sampled = np.uint64(0)
+    for index in range(np.uint64(len(weights))):
+        sampled = np.uint64(index) if mark >= 0 and weights[index] else sampled
+        mark -= weights[index]
+    return sampled

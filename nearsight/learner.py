@@ -3,14 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearsight.description import Brief, Sight
-from nearsight.sections import Section
-from nearsight.settings import Experiment
+from nearsight.errors import BadInput
+from nearsight.settings.experiment import Experiment
+from nearsight.settings.validation import Section
+from nearsight.specs import Brief, Sight
 from nearsight.view import Actions, Letter, Outcome, View
 
 Arrays = dict[str, NDArray[Any]]
@@ -46,7 +47,7 @@ class Episode(Protocol):
         """
 
     def explore(self, actions: Actions, chance: float) -> Actions:
-        """Swap each action for a random allowed one with this chance, or if it is forbidden."""
+        """Swap actions for random allowed ones: with this probability, and if forbidden."""
 
 
 @dataclass(frozen=True)
@@ -71,12 +72,11 @@ class Learner(ABC):
     defaults: ClassVar[dict[str, Any]] = {}
     """Other settings that suit this learner, by dotted key."""
     measures_value_change: ClassVar[bool] = False
+    """Whether `measure` gives the `value_change` that the paper's stopping rule needs."""
     handles_macro_actions = True
     """False for a learner that takes every action to last one tick."""
-    learns_offline: ClassVar[bool] = False
-    """Whether it learns in `training.offline_rounds`: episodes that are over as they begin."""
     exhausted = False
-    """Set this to end training or offline rounds early, keeping what has been learned."""
+    """Set this to end training early, keeping what has been learned."""
 
     def __init__(self, brief: Brief, settings: Any) -> None:
         self.brief = brief
@@ -84,7 +84,11 @@ class Learner(ABC):
 
     @abstractmethod
     async def play(self, episode: Episode) -> None:
-        """Await `episode.act` until `episode.over`."""
+        """Await `episode.act` until `episode.over`.
+
+        Under `training.offline_rounds`, episodes are over as they begin, and can only be used to
+        talk and to learn from what the agent already holds.
+        """
 
     def save(self) -> Arrays:
         """Everything that has been learned."""
@@ -96,23 +100,40 @@ class Learner(ABC):
     def measure(self) -> Measures:
         return Measures(memory=sum(array.nbytes for array in self.save().values()))
 
-    @classmethod
-    def defaults_given(cls, own: Mapping[str, Any]) -> dict[str, Any]:
-        """`defaults`, where they depend on what the user put in the [learner] table."""
-        return cls.defaults
-
-    @classmethod
-    def read_files(cls, settings: Any, briefs: Sequence[Brief]) -> list[Arrays]:
-        """Turn the files that the settings name into each agent's state at the start.
-
-        The launcher calls this if there are any. Agents may be on other hosts, so they are sent
-        no paths: each gets its own part, and only that, through `restore`.
-        """
-        raise NotImplementedError(f"{cls.__name__} takes a file, and must define read_files")
-
     def check(self, experiment: Experiment, in_sight: int | None) -> None:  # noqa: B027
         """Raise BadInput if this learner cannot run the experiment.
 
         The launcher calls this on a throwaway instance before any agent starts. `in_sight` counts
         the agents in the largest fixed view, and is None where neighbourhoods move.
         """
+
+
+# A learner opts in to each of these by defining its method.
+
+
+@runtime_checkable
+class ReadsFiles(Protocol):
+    """For a learner with an `InputFile` among its settings."""
+
+    @classmethod
+    def read_files(cls, settings: Any, briefs: Sequence[Brief]) -> list[Arrays]:
+        """Turn the files that the settings name into each agent's state at the start.
+
+        Agents may be on other hosts, so they are sent no paths. Each gets its own part of the
+        result, and only that, through `restore`.
+        """
+
+
+@runtime_checkable
+class AdaptsDefaults(Protocol):
+    """For a learner whose `defaults` depend on what the user put in the [learner] table."""
+
+    @classmethod
+    def defaults_given(cls, own: Mapping[str, Any]) -> dict[str, Any]: ...
+
+
+def macro_actions_refused(learner: str) -> BadInput:
+    return BadInput(
+        f"This world has macro-actions, which last several ticks, and {learner} takes every "
+        "action to last one. Use a learner that handles them, such as independent."
+    )

@@ -15,7 +15,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, ValidationInfo
 
 from nearsight.errors import BadInput, RunFailed
-from nearsight.sections import folder_for, missing_file, suggest
+from nearsight.settings.validation import folder_for, missing_file, suggest
 
 loading: list[str] = []
 """The files and packages whose top level is running now."""
@@ -29,12 +29,6 @@ def canonical(name: str, folder: Path) -> str:
     if source.endswith(".py"):
         return f"{(folder / Path(source).expanduser()).resolve()}:{member}"
     return f"{source}:{member}" if source else member.lower()
-
-
-def file_of(setting: object) -> Path | None:
-    """The file that a setting takes code from, if it is a name such as `file.py:Member`."""
-    source = setting.rpartition(":")[0] if isinstance(setting, str) else ""
-    return Path(source) if source.endswith(".py") else None
 
 
 def _function_name(name: str, info: ValidationInfo) -> str:

@@ -1,12 +1,10 @@
 """The layout of a run folder, and reading one. docs/run-folder.md describes it."""
 
-import contextlib
 import json
 import os
 import tomllib
-from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from nearsight.errors import BadInput
 
@@ -16,34 +14,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 
 
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Where to write a file that, even after a power cut, is either whole or as it was before."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        yield partial
-        _sync(partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    _sync(path.parent)
-
-
-@contextlib.contextmanager
-def atomically(path: Path) -> Iterator[IO[bytes]]:
-    with replacing(path) as partial, partial.open("wb") as file:
-        yield file
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-class Run:
+class RunFolder:
     """A run folder, finished or not."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
@@ -56,6 +27,13 @@ class Run:
         self.inputs_folder = self.folder / "inputs"
         self.trace_folder = self.folder / "trace"
         self.logs_folder = self.folder / "logs"
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str]) -> Self:
+        """Raise BadInput if this is not a run folder that this version can read."""
+        run = cls(folder)
+        _ = run.manifest
+        return run
 
     def __repr__(self) -> str:
         return f"nearsight.open_run({str(self.folder)!r})"
@@ -93,9 +71,9 @@ class Run:
 
     def trace(self, table: str = "messages") -> "DataFrame":
         """One table of the trace: messages, truth, views or letters."""
-        from nearsight.sections import suggest
-        from nearsight.trace_frames import TABLES, contents_frame
-        from nearsight.trace_tables import connect
+        from nearsight.settings.validation import suggest
+        from nearsight.trace.frames import TABLES, contents_frame
+        from nearsight.trace.sql import connect
 
         if table in TABLES:
             return contents_frame(self.trace_folder, table)
@@ -103,22 +81,6 @@ class Run:
             raise BadInput(f"There is no table {table!r}. {suggest(table, ['messages', *TABLES])}")
         with connect(self.trace_folder) as database:
             return database.table(table).df()
-
-    def policy(self, agent: str | int) -> Any:
-        """What an agent has learned, as a `launcher.policies.Policy`. A number is its index.
-
-        This loads the run's world and learner, so it runs any plug-in that the run names.
-        """
-        from nearsight.launcher_bridge import call
-
-        return call("policies", "Policy", self, agent)
-
-
-def open_run(folder: str | os.PathLike[str]) -> Run:
-    """Open a run folder, or raise BadInput if it is not one that this version can read."""
-    run = Run(folder)
-    _ = run.manifest
-    return run
 
 
 def _read_json(path: Path) -> dict[str, Any]:

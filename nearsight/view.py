@@ -1,9 +1,9 @@
 """What an agent perceives. The last axis of every array runs over the copies of the world."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 
 from nearsight.kernels import Flags, Floats, reads
@@ -18,7 +18,8 @@ Allowed = Annotated[NDArray[np.bool_], reads(np.bool_, 2)]
 JointActions = Annotated[NDArray[np.uint8], reads(np.uint8, 2)]
 
 
-class Roster(Struct, frozen=True):
+@dataclass(frozen=True, slots=True)
+class Roster:
     """Who is in sight, as [slot, copy]: oneself in slot 0, then the others by distance and id.
 
     Copies that see fewer agents end in slots that hold NOBODY. A fixed neighbourhood has a single
@@ -44,7 +45,8 @@ class Roster(Struct, frozen=True):
         return Roster(self.agents.take(copies, axis=1), self.distances.take(copies, axis=1))
 
 
-class View(Struct, frozen=True):
+@dataclass(frozen=True, slots=True)
+class View:
     """What an agent sees before it acts."""
 
     roster: Roster
@@ -70,7 +72,8 @@ class View(Struct, frozen=True):
         )
 
 
-class Joint(Struct, frozen=True):
+@dataclass(frozen=True, slots=True)
+class Joint:
     """The actions of the agents that were in sight when they chose them."""
 
     roster: Roster
@@ -84,7 +87,8 @@ class Joint(Struct, frozen=True):
         return Joint(self.roster.select(copies), self.actions.take(copies, axis=1))
 
 
-class Outcome(Struct, frozen=True):
+@dataclass(frozen=True, slots=True)
+class Outcome:
     """What followed an action."""
 
     joint: Joint
@@ -95,7 +99,8 @@ class Outcome(Struct, frozen=True):
     view: View
 
 
-class Letter(Struct, frozen=True):
+@dataclass(frozen=True, slots=True)
+class Letter:
     """Mail from another agent."""
 
     sender: int

@@ -11,9 +11,9 @@ import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
-from nearsight.description import Variable
 from nearsight.kernels import reads
-from nearsight.sections import Section
+from nearsight.settings.validation import Section
+from nearsight.specs import Variable
 from nearsight.view import JointActions, States
 
 
@@ -75,17 +75,17 @@ class LocalModel:
     """One agent's share of a world's exact dynamics. Its states are numbered from 0."""
 
     start: NDArray[np.float64]
-    """The chance of starting in each state."""
+    """The probability of starting in each state."""
     signals: Sequence[int]
     """For each state, all that other agents' dynamics take from it."""
     parents: Sequence[int]
     """The other agents whose signals matter to this one."""
     rule: Callable[[int, int, tuple[int, ...]], tuple[NDArray[np.float64], float]]
-    """(state, action, parents' signals) -> (chance of each next state, expected reward)."""
+    """(state, action, parents' signals) -> (probability of each next state, expected reward)."""
 
 
 class World(ABC):
-    """Steps many independent copies of an environment at once.
+    """Stages many independent copies of an environment at once.
 
     A world keeps nothing between calls and draws only from the `rng` that it is given. That is
     what lets runs repeat, and resume without saving the world.

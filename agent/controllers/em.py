@@ -7,8 +7,8 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
+from agent.controllers.controller import Controller, Probabilities
 from agent.controllers.forward_backward import Forward
-from nearsight.controller import Chances, Controller
 from nearsight.kernels import kernel, reads
 
 Rewards = NDArray[np.float32]
@@ -25,13 +25,13 @@ class Weights:
 
     def __init__(self, log_ratios: Sequence[NDArray[np.float32]], discount: float) -> None:
         logs = _running_totals(np.array(log_ratios, np.float32))
-        self.discounts: Chances = discount ** np.arange(logs.shape[1], dtype=np.float64)
+        self.discounts: Probabilities = discount ** np.arange(logs.shape[1], dtype=np.float64)
         peaks = logs.max(axis=0).clip(min=-1e300)  # Finite even if no episode is possible.
-        self.shares: Chances = np.exp(logs - peaks)
+        self.shares: Probabilities = np.exp(logs - peaks)
         """w̄: each tick's weights, scaled to add up to 1."""
         totals = self.shares.sum(axis=0).clip(min=1)
         self.shares /= totals
-        self.log_totals: Chances = peaks + np.log(totals)
+        self.log_totals: Probabilities = peaks + np.log(totals)
 
     def effective_episodes(self) -> float:
         """How many equally weighted episodes would give as sure an estimate of the value."""
@@ -40,7 +40,7 @@ class Weights:
 
 
 @kernel
-def _running_totals(logs: Annotated[NDArray[np.float32], reads(np.float32, 3)]) -> Chances:
+def _running_totals(logs: Annotated[NDArray[np.float32], reads(np.float32, 3)]) -> Probabilities:
     """Of [agent, episode, tick], over the agents and up to each tick."""
     agents, episodes, ticks = logs.shape
     totals = np.empty((episodes, ticks))
@@ -64,7 +64,7 @@ class Update(ABC):
     @abstractmethod
     def result(self) -> Controller: ...
 
-    def _zeros(self) -> list[Chances]:
+    def _zeros(self) -> list[Probabilities]:
         return [np.zeros_like(table) for table in self.controller.tables]
 
 
@@ -112,14 +112,14 @@ class Centred(Update):
         return self.controller.with_tables(moved)
 
 
-def surprises(weights: Weights, rewards: Rewards) -> Chances:
-    surprise: Chances = rewards - np.einsum("et,et->t", weights.shares, rewards)
+def surprises(weights: Weights, rewards: Rewards) -> Probabilities:
+    surprise: Probabilities = rewards - np.einsum("et,et->t", weights.shares, rewards)
     return surprise
 
 
 def gains_and_uses(
-    forward: Forward, weights: Weights, surprise: Chances
-) -> list[tuple[Chances, Chances]]:
+    forward: Forward, weights: Weights, surprise: Probabilities
+) -> list[tuple[Probabilities, Probabilities]]:
     """For μ, λ and δ: what each entry earned beyond its row's usual, and its discounted use."""
     earnings = forward.counts(weights.shares * surprise * weights.discounts)
     uses = forward.counts(weights.shares * -np.diff(weights.discounts, append=0))

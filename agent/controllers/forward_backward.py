@@ -11,6 +11,7 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
+from agent.controllers.controller import Controller, Probabilities
 from agent.controllers.lanes import (
     LANES,
     load,
@@ -22,19 +23,18 @@ from agent.controllers.lanes import (
     where,
     zeros,
 )
-from nearsight.controller import Chances, Controller
-from nearsight.description import Brief
+from agent.controllers.logs import Log
+from agent.indexing import state_indices
 from nearsight.kernels import kernel, reads, writes
-from nearsight.logs import Log
-from nearsight.numbering import state_numbers
+from nearsight.specs import Brief
 
-Vector = Annotated[Chances, reads(np.float64, 1)]
-Matrix = Annotated[Chances, reads(np.float64, 2)]
-Moves = Annotated[Chances, reads(np.float64, 4)]
+Vector = Annotated[Probabilities, reads(np.float64, 1)]
+Matrix = Annotated[Probabilities, reads(np.float64, 2)]
+Moves = Annotated[Probabilities, reads(np.float64, 4)]
 Seen = Annotated[NDArray[np.uint32], reads(np.uint32, 2)]
 Done = Annotated[NDArray[np.uint8], reads(np.uint8, 2)]
 Logged = Annotated[NDArray[np.float32], reads(np.float32, 2)]
-Sums = Annotated[Chances, writes(np.float64, 1)]
+Sums = Annotated[Probabilities, writes(np.float64, 1)]
 
 ABREAST = 4
 """Episodes are swept this many at a time, since each decision has to wait for the one before."""
@@ -47,13 +47,13 @@ SMALLEST = 1e-300
 class Histories:
     seen: Seen
     done: Done
-    chances: Logged
-    """b: the logged chance of each action, or zero where there was no decision."""
+    probabilities: Logged
+    """b: the logged probability of each action, or zero where there was no decision."""
 
     @classmethod
     def of(cls, log: Log, brief: Brief) -> "Histories":
         values = np.ascontiguousarray(log.states.reshape(log.actions.size, -1).T)
-        seen = state_numbers(brief.variables, values).reshape(log.actions.shape)
+        seen = state_indices(brief.variables, values).reshape(log.actions.shape)
         return cls(seen, log.actions, log.chances)
 
 
@@ -61,9 +61,9 @@ class Forward:
     """α[episode, tick, node] and c for a controller. Expected counts follow, for any weights."""
 
     def __init__(self, controller: Controller, histories: Histories) -> None:
-        self.controller, self._chances = controller, histories.chances
+        self.controller, self._probabilities = controller, histories.probabilities
         start, self._choice = padded(controller.start), padded(controller.choice.T)
-        self._data = histories.seen, histories.done, histories.chances
+        self._data = histories.seen, histories.done, histories.probabilities
         self.alpha = room_for(*histories.done.shape, len(start))
         self.c = np.ones(histories.done.shape)
         model = start, self._choice, padded(controller.move)
@@ -72,14 +72,16 @@ class Forward:
     def log_ratios(self) -> NDArray[np.float32]:
         """log(c / b) at each decision and zero between: all that an agent tells the others."""
         with np.errstate(divide="ignore"):
-            ratios = np.log(self.c / np.where(self._chances > 0, self._chances, np.float32(1)))
+            ratios = np.log(
+                self.c / np.where(self._probabilities > 0, self._probabilities, np.float32(1))
+            )
         return np.asarray(ratios, np.float32)
 
     @functools.cached_property
-    def _back(self) -> Chances:
+    def _back(self) -> Probabilities:
         return padded(self.controller.move.swapaxes(2, 3))
 
-    def counts(self, sigma: Matrix) -> tuple[Chances, Chances, Chances]:
+    def counts(self, sigma: Matrix) -> tuple[Probabilities, Probabilities, Probabilities]:
         """Σ_t σ_t × how often each entry of μ, λ and δ was used up to t, given the history to t."""
         back, nodes = self._back, len(self.controller.start)
         choice, move = zeros(*self._choice.shape), zeros(*back.shape)
@@ -98,9 +100,9 @@ def _forward(
     move: Moves,
     seen: Seen,
     done: Done,
-    chances: Logged,
+    probabilities: Logged,
     alpha: Sums,
-    c: Annotated[Chances, writes(np.float64, 2)],
+    c: Annotated[Probabilities, writes(np.float64, 2)],
 ) -> None:
     """α_τ(j) ∝ Σ_i α_τ-1(i) δ(i, m_τ-1, o_τ, j) λ(j, m_τ), and c_τ is what it summed to."""
     (episodes, ticks), (_, observations, nodes, width) = done.shape, move.shape
@@ -109,7 +111,7 @@ def _forward(
         for tick in range(ticks):
             for episode in range(first, min(first + ABREAST, episodes)):
                 e, t = np.uint64(episode), np.uint64(tick)
-                if not chances[e, t]:
+                if not probabilities[e, t]:
                     continue
                 m, before, now = done[e, t], latest[e], (episode * ticks + tick) * width
                 row = (last_done[e] * observations + seen[e, t]) * nodes
@@ -122,11 +124,11 @@ def _forward(
                         if share:
                             reached = reached + spread(share) * load(move, (row + i) * width + j)
                     sums = sums + store(alpha, now + j, reached * load(choice, m * width + j))
-                chance = total(sums) if total(sums) > SMALLEST else 0.0
-                scale = spread(1 / chance if chance else 0.0)
+                probability = total(sums) if total(sums) > SMALLEST else 0.0
+                scale = spread(1 / probability if probability else 0.0)
                 for block in range(width // LANES):
                     store(alpha, now + block * LANES, load(alpha, now + block * LANES) * scale)
-                c[e, t], latest[e], last_done[e] = chance, now, m
+                c[e, t], latest[e], last_done[e] = probability, now, m
 
 
 @kernel
@@ -135,7 +137,7 @@ def _backward(
     back: Moves,
     seen: Seen,
     done: Done,
-    chances: Logged,
+    probabilities: Logged,
     alpha: Vector,
     c: Matrix,
     sigma: Matrix,
@@ -156,7 +158,7 @@ def _backward(
             for episode in range(first, min(first + ABREAST, episodes)):
                 e, t = np.uint64(episode), np.uint64(ticks - 1 - ago)
                 earned[e] += sigma[e, t]  # A decision owns the ticks until the agent's next one.
-                if not chances[e, t]:
+                if not probabilities[e, t]:
                     continue
                 now, own = (episode * ticks + ticks - 1 - ago) * width, episode * width
                 row, chosen = (done[e, t] * observations + next_seen[e]) * nodes, done[e, t] * width

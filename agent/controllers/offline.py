@@ -1,28 +1,28 @@
-"""What learning from a fixed log needs besides EM: a start near the log, and doubt of its luck."""
+"""What learning from a fixed log needs besides EM: a start, and a guard on overfitting."""
 
 from typing import Self
 
 import numpy as np
 
+from agent.controllers.controller import Controller, Probabilities
 from agent.controllers.em import Rewards, Update, Weights, gains_and_uses, surprises
 from agent.controllers.forward_backward import Forward, Histories
-from nearsight.controller import Chances, Controller
 
 SURE = 3.0
 """By how many standard errors a branch must beat its row. A log tests thousands of branches."""
 CONTRADICTED = -1.0
 UNSEEN = 20
-"""A few lucky uses of a branch can agree, so this many more are taken to scatter."""
+"""A few uses of a branch can agree by accident, so its variance is padded by this many uses."""
 COMMITMENT = 0.9
 SETTLED = 0.75
 """A branch this likely is left alone: making it likelier would only cost effective episodes."""
 
 
 class CentredOnLogs(Update):
-    """The centred update for episodes that are used again and again, whose luck never evens out.
+    """The centred update for a fixed log, whose sampling noise is the same in every round.
 
-    Small steps would follow that luck, and spend the effective episodes on it. So a row changes
-    only if a branch stands out from the scatter between batches, and then it goes over to that.
+    Small steps would fit that noise, and lower the effective sample size as they did. So a row
+    changes only if one branch is significantly better, and then it moves most of the way there.
     """
 
     def __init__(self, controller: Controller) -> None:
@@ -42,7 +42,7 @@ class CentredOnLogs(Update):
         tables = []
         for index, old in enumerate(self.controller.tables):
             support = self._support(index)
-            if after_others:  # Their changes leave fewer episodes: too few to insist on.
+            if after_others:  # Their changes leave too few effective episodes for the full test.
                 since = after_others._support(index)
                 support = np.where(since < CONTRADICTED, since, np.maximum(support, since))
             best = np.eye(old.shape[-1])[support.argmax(axis=-1)]
@@ -50,7 +50,7 @@ class CentredOnLogs(Update):
             tables.append(old + changes * COMMITMENT * (best - old))
         return self.controller.with_tables(tables)
 
-    def _support(self, index: int) -> Chances:
+    def _support(self, index: int) -> Probabilities:
         """The gain of each branch of a table that could be made likelier, in standard errors."""
         table, batches = self.controller.tables[index], len(self._return_variances)
         open_to_change = (table > 0) & (table < SETTLED)
@@ -62,7 +62,9 @@ class CentredOnLogs(Update):
             support = np.maximum(support, self._in_errors(*moments.sum(axis=3, keepdims=True)))
         return np.asarray(support * open_to_change)
 
-    def _in_errors(self, gain: Chances, scatter: Chances, use: Chances, swing: Chances) -> Chances:
+    def _in_errors(
+        self, gain: Probabilities, scatter: Probabilities, use: Probabilities, swing: Probabilities
+    ) -> Probabilities:
         one_use = swing / (use + 1e-300)  # For rare events, variance / mean is the size of one.
         unseen = UNSEEN * np.mean(self._return_variances) * one_use**2
         return np.asarray(gain / np.sqrt(scatter + unseen + 1e-24))

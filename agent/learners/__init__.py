@@ -1,11 +1,11 @@
 """The built-in learners. To add one, write its file and name it here."""
 
-from agent.recording import Recording
-from nearsight.description import Brief
+from agent.controllers.recording import Recording
 from nearsight.errors import BadInput
 from nearsight.learner import Learner
 from nearsight.plugins import find
-from nearsight.sections import validate
+from nearsight.settings.validation import validate
+from nearsight.specs import Brief
 
 LEARNERS = {
     "pja": "agent.learners.pja:PJA",
@@ -15,8 +15,8 @@ LEARNERS = {
     "max-plus": "agent.learners.max_plus:MaxPlus",
     "actor-critic": "agent.learners.actor_critic:ActorCritic",
     "poem": "agent.learners.poem:PoEM",
-    "controller": "agent.learners.follower:Follower",
-    "random": "agent.learners.uniform:Uniform",
+    "controller": "agent.learners.fixed_controller:FixedController",
+    "random": "agent.learners.random_actions:RandomActions",
     "rule": "agent.learners.rule:Rule",
 }
 

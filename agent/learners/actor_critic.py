@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from agent.indexing import state_indices
 from agent.tables.fingerprints import entry_keys
 from agent.tables.key_index import ABSENT, BYTES_PER_KEY, KeyIndex
-from nearsight.description import Brief
 from nearsight.errors import BadInput
-from nearsight.kernels import Floats, Indices, kernel, pick, reads, writes
+from nearsight.kernels import Floats, Indices, kernel, reads, sample_index, writes
 from nearsight.learner import Arrays, Episode, Learner
-from nearsight.numbering import state_numbers
-from nearsight.sections import Section
-from nearsight.settings import Experiment
+from nearsight.settings.experiment import Experiment
+from nearsight.settings.validation import Section
+from nearsight.specs import Brief
 from nearsight.view import Actions, Allowed, Outcome, View
 
 MOST_POLICY_ENTRIES = 2**22
@@ -63,7 +63,7 @@ class ActorCritic(Learner):
         everywhere = np.ones((len(self.brief.actions), episode.view.copies), np.bool_)
         while not episode.over:
             view = episode.view
-            own_state = state_numbers(self.brief.variables, view.states[0])
+            own_state = state_indices(self.brief.variables, view.states[0])
             allowed = everywhere if view.allowed is None else view.allowed
             policy = _softmax(self._preferences, own_state, allowed)
             outcome = await episode.act(*_sample(policy, episode.rng.random(view.copies)))
@@ -138,13 +138,13 @@ def _softmax(preferences: Matrix, states: Indices, allowed: Allowed) -> Matrix:
 
 @kernel
 def _sample(
-    policy: Matrix, luck: Annotated[NDArray[np.float64], reads(np.float64, 1)]
+    policy: Matrix, draws: Annotated[NDArray[np.float64], reads(np.float64, 1)]
 ) -> tuple[Actions, Floats]:
-    actions, chances = np.zeros(len(luck), np.uint8), np.empty(len(luck), np.float32)
-    for copy in range(len(luck)):
-        actions[copy] = pick(policy[copy], luck[copy])
-        chances[copy] = policy[copy, actions[copy]]
-    return actions, chances
+    actions, probabilities = np.zeros(len(draws), np.uint8), np.empty(len(draws), np.float32)
+    for copy in range(len(draws)):
+        actions[copy] = sample_index(policy[copy], draws[copy])
+        probabilities[copy] = policy[copy, actions[copy]]
+    return actions, probabilities
 
 
 @kernel

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from agent.exploration import ExploringSettings
-from agent.tables.table import ENTRY, HalvesAfter, StepSettings, move_towards
-from nearsight.description import Brief
+from agent.indexing import mixed_radix, place_values, state_indices
+from agent.tables.update_rule import ENTRY, HalvesAfter, StepSettings, q_update
 from nearsight.errors import BadInput
 from nearsight.kernels import Indices, kernel, reads
 from nearsight.learner import Arrays, Episode, Learner
-from nearsight.numbering import number, place_values, state_numbers
-from nearsight.settings import Experiment
+from nearsight.settings.experiment import Experiment
+from nearsight.specs import Brief
 from nearsight.view import Actions, Letter, Outcome, View
 
 Values = NDArray[np.float32]
@@ -118,17 +118,17 @@ class MaxPlus(Learner):
             counts = letter.arrived if view.deciding is None else letter.arrived & view.deciding
             if not counts.all():
                 visited, target = visited[counts], target[counts]
-            move_towards(link, visited, target, self.settings)
+            q_update(link, visited, target, *self.settings.rates)
 
     def _pairs(self, view: View, slots: dict[int, int]) -> Pairs:
         both = self.brief.variables * 2
         return {
-            other: state_numbers(both, np.concatenate([view.states[0], view.states[slot]]))
+            other: state_indices(both, np.concatenate([view.states[0], view.states[slot]]))
             for other, slot in slots.items()
         }
 
     def _entries(self, pair: Indices, own: Actions, theirs: Actions) -> Indices:
-        return number(np.stack([own, theirs]), place_values(*self._shape)[:2], pair, 1)
+        return mixed_radix(np.stack([own, theirs]), place_values(*self._shape)[:2], pair, 1)
 
     def save(self) -> Arrays:
         return {str(other): link for other, link in self._links.items()}

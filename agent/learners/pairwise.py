@@ -10,10 +10,10 @@ from agent.decisions import Decisions, all_last_one_tick, deciders
 from agent.exploration import ExploringSettings
 from agent.tables.fingerprints import SlotKeys, slot_keys
 from agent.tables.key_index import ABSENT, BYTES_PER_KEY, KeyIndex
-from nearsight.description import EVERYONE, Brief
 from nearsight.kernels import Flags, Floats, kernel, reads, writes
 from nearsight.learner import Arrays, Episode, Learner
-from nearsight.sections import Chance
+from nearsight.settings.validation import Probability
+from nearsight.specs import EVERYONE, Brief
 from nearsight.view import Actions, Allowed, View
 
 Terms = Annotated[NDArray[np.uint32], reads(np.uint32, 2)]
@@ -21,15 +21,15 @@ Terms = Annotated[NDArray[np.uint32], reads(np.uint32, 2)]
 Weights = Annotated[NDArray[np.float32], writes(np.float32, 2)]
 
 FADING = (0.8, 0.95), (1, 0.05)
-"""The step fades late in training, or the luck of the last few updates would decide the policy."""
+"""The step fades late in training, or the noise of the last few updates would decide the policy."""
 
 
 class Pairwise(Learner):
     """Q(view, a) = w(own state, a) + Σ over neighbours of w(own state, neighbour's state, a)."""
 
     class Settings(ExploringSettings):
-        exploration_start: Chance = 0.2
-        exploration_end: Chance = 0.01
+        exploration_start: Probability = 0.2
+        exploration_end: Probability = 0.01
         step: Annotated[float, Field(gt=0, le=1)] = 0.01
 
     settings: Settings

@@ -20,5 +20,7 @@ class PJA(Tabular):
             next_state = q.rows(outcome.view, episode.learning)
             if episode.learning:
                 target = q.backup(outcome, next_state)  # r + γ max Q(s', ·)
-                q.update(state, view, outcome.joint, target)
+                q.update(
+                    state, view, outcome.joint, target
+                )  # Q += α (target - Q), in update_rule.py
             view, state = outcome.view, next_state

@@ -9,32 +9,32 @@ import numpy as np
 from pydantic import Field
 
 from agent.controllers import em, offline
+from agent.controllers.controller import Controller, move_shape, normalised
+from agent.controllers.controller_file import read_controllers
 from agent.controllers.forward_backward import Forward, Histories
-from agent.controllers.steering import steer
-from nearsight.controller import Controller, move_shape, normalised
-from nearsight.controller_file import read_controllers
-from nearsight.description import Brief
+from agent.controllers.logs import Log, read_logs
+from agent.controllers.rollout import ControllerLearner, rollout
 from nearsight.errors import BadInput
-from nearsight.learner import Arrays, Episode, Learner
-from nearsight.logs import Log, read_logs
-from nearsight.sections import Chance, InputFile, Section
-from nearsight.settings import Experiment
+from nearsight.learner import Arrays, Episode
+from nearsight.settings.experiment import Experiment
+from nearsight.settings.validation import InputFile, Probability, Section
+from nearsight.specs import Brief
 
 IMITATION_STEPS = 5
 IMITATED_EPISODES = 8192
 MOST_LOGGED_NOISE = 0.25
 FEWEST_BATCHES = 32
 """Enough to tell how much the evidence scatters."""
-MEMORY_ODDS = 10
+MEMORY_WEIGHT = 10
 UNEVENNESS = 0.5
 OPENING_SPREAD = 1.0
 
 
-class PoEM(Learner):
+class PoEM(ControllerLearner):
     class Settings(Section):
         update: Literal["centred", "plain"] = "centred"
         updates: Annotated[int, Field(ge=1, le=100)] = 3
-        exploration: Chance = 0.1
+        exploration: Probability = 0.1
         layers: Annotated[int, Field(ge=1, le=1000)] = 3
         nodes: Annotated[int, Field(ge=1, le=1000)] | None = None
         deterministic: bool = True
@@ -44,7 +44,6 @@ class PoEM(Learner):
         fewest_episodes: Annotated[float, Field(ge=2 * FEWEST_BATCHES)] = 100.0
 
     settings: Settings
-    learns_offline = True
     defaults: ClassVar[dict[str, Any]] = {
         "view.distance": 0,
         "view.reward": "global",
@@ -63,21 +62,20 @@ class PoEM(Learner):
 
     async def play(self, episode: Episode) -> None:
         if not episode.learning:
-            await steer(episode, self.brief, self.policy())
+            await rollout(episode, self.brief, self.policy())
         elif episode.over and self._log:
             await self._study(episode, self._log)
         else:
             await self._practise(episode)
 
     def policy(self) -> Controller:
-        """The controller that is evaluated and exported."""
         controller = self.controller or self._random(np.random.default_rng(self.brief.seed))
         return controller.likeliest() if self.settings.deterministic else controller
 
     async def _practise(self, episode: Episode) -> None:
         """Play fresh episodes, and then improve the controller on them."""
         self.controller, self.exhausted = self.controller or self._random(episode.rng), False
-        log = await steer(episode, self.brief, self.controller.noisy(self.settings.exploration))
+        log = await rollout(episode, self.brief, self.controller.noisy(self.settings.exploration))
         if log:
             histories = Histories.of(log, self.brief)
             for _ in range(self.settings.updates):
@@ -166,12 +164,12 @@ class PoEM(Learner):
         layer, place = np.divmod(np.arange(-1, layers * width).clip(min=0), width)
         actions, observations, nodes, _ = shape = move_shape(self.brief, len(layer))
         shifted = place * min(observations, math.isqrt(width)) + np.arange(observations)[:, None]
-        odds = np.exp(UNEVENNESS * rng.normal(size=shape[1:]))
-        odds *= 1 + MEMORY_ODDS * width * (shifted[..., None] % width == place)
-        odds *= ((layer[:, None] + 1) % layers == layer) & (np.arange(nodes) > 0)
+        weights = np.exp(UNEVENNESS * rng.normal(size=shape[1:]))
+        weights *= 1 + MEMORY_WEIGHT * width * (shifted[..., None] % width == place)
+        weights *= ((layer[:, None] + 1) % layers == layer) & (np.arange(nodes) > 0)
         # Teams that differ only in their first move tie at first, so restarts must differ in it.
         choice = np.exp(np.outer(np.eye(nodes)[0], OPENING_SPREAD * rng.normal(size=actions)))
-        tables = np.eye(nodes)[0], choice, np.broadcast_to(odds, shape).copy()
+        tables = np.eye(nodes)[0], choice, np.broadcast_to(weights, shape).copy()
         start, choice, move = map(normalised, tables)
         return Controller(start, choice, move, tuple(f"n{node}" for node in range(nodes)))
 

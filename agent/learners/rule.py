@@ -1,15 +1,16 @@
-"""Each world's hand-written rule. They learn nothing, and see what any learner would."""
+"""Hand-written rules for the built-in worlds. They see only what a learner would."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearsight.description import Brief
 from nearsight.errors import BadInput
 from nearsight.learner import Episode, Learner
-from nearsight.settings import Experiment
+from nearsight.settings.experiment import Experiment
+from nearsight.settings.validation import Section, suggest
+from nearsight.specs import Brief
 from nearsight.view import NOBODY, View
 
 
@@ -39,27 +40,41 @@ def keep_a_gap(view: View, brief: Brief) -> ArrayLike:
     return np.select([speed[0] < target, speed[0] > target], [faster, slower], hold)
 
 
-# An agent is not told which world it is in, so a rule goes by what it reads and what it does.
-RULES: dict[str, Callable[[View, Brief], ArrayLike]] = {
-    "status, load: wait, reboot": reboot_when_sick,
-    "bit: say 0, say 1": copy_farthest_ahead,
-    "lane, position, speed: hold, faster, slower, left, right": keep_a_gap,
+class HandWritten(NamedTuple):
+    choose: Callable[[View, Brief], ArrayLike]
+    variables: int
+    actions: int
+    """How many of each it is written for."""
+
+
+RULES = {
+    "reboot-when-sick": HandWritten(reboot_when_sick, variables=2, actions=2),
+    "copy-farthest-ahead": HandWritten(copy_farthest_ahead, variables=1, actions=2),
+    "keep-a-gap": HandWritten(keep_a_gap, variables=3, actions=5),
 }
 
 
 class Rule(Learner):
+    class Settings(Section):
+        rule: str = ""
+
+    settings: Settings
     defaults: ClassVar[dict[str, Any]] = {"training.steps": 0}
 
-    @property
-    def _situation(self) -> str:
-        variables = (variable.name for variable in self.brief.variables)
-        return f"{', '.join(variables)}: {', '.join(self.brief.actions)}"
-
     async def play(self, episode: Episode) -> None:
-        rule = RULES[self._situation]
+        choose = RULES[self.settings.rule].choose
         while not episode.over:
-            await episode.act(rule(episode.view, self.brief), chances=1)
+            await episode.act(choose(episode.view, self.brief), chances=1)
 
     def check(self, experiment: Experiment, in_sight: int | None) -> None:
-        if self._situation not in RULES:
-            raise BadInput(f"There is no hand-written rule for {experiment.world['name']}.")
+        name, brief = self.settings.rule, self.brief
+        if name not in RULES:
+            raise BadInput(
+                f"learner.rule: there is no hand-written rule {name or 'for this world'}. "
+                f"{suggest(name, RULES)}"
+            )
+        _, variables, actions = RULES[name]
+        if (variables, actions) != (len(brief.variables), len(brief.actions)):
+            raise BadInput(
+                f"learner.rule: {name} needs {variables} variables and {actions} actions."
+            )

@@ -7,13 +7,14 @@ from pydantic import Field
 
 from agent.exploration import ExploringSettings
 from agent.tables.dense import DenseTable
+from agent.tables.q_table import QTable, TableOptions
 from agent.tables.sparse import SparseTable
-from agent.tables.table import StepSettings, Table, TableOptions
-from nearsight.description import Brief, Sight
+from agent.tables.update_rule import StepSettings
 from nearsight.errors import BadInput
 from nearsight.learner import Arrays, Episode, Learner, Measures
-from nearsight.sections import Chance
-from nearsight.settings import Experiment
+from nearsight.settings.experiment import Experiment
+from nearsight.settings.validation import Probability
+from nearsight.specs import Brief, Sight
 
 LARGEST_AUTOMATIC_DENSE = 2**22
 LARGEST_DENSE = 2**32 - 1
@@ -22,8 +23,8 @@ Visits = Annotated[int, Field(ge=0, le=10**9)]
 
 
 class TabularSettings(ExploringSettings, StepSettings):
-    exploration_start: Chance = 1.0
-    exploration_end: Chance = 0.03
+    exploration_start: Probability = 1.0
+    exploration_end: Probability = 0.03
     inherited_visits: Annotated[list[Visits], Field(min_length=1)] = Field(
         default_factory=lambda: [60, 1500]
     )
@@ -39,10 +40,10 @@ class Tabular(Learner):
 
     def __init__(self, brief: Brief, settings: TabularSettings) -> None:
         super().__init__(brief, settings)
-        self._tables: list[Table] = []  # one for each sight so far, narrowest first
+        self._tables: list[QTable] = []  # one for each sight so far, narrowest first
         self._options = TableOptions(brief, self.joint_actions, settings, settings.inherited_visits)
 
-    def table(self, episode: Episode) -> Table:
+    def table(self, episode: Episode) -> QTable:
         """The table for this episode's sight. A new one starts from the last (Algorithm 2)."""
         if self._tables and self._tables[-1].sight == episode.sight:
             return self._tables[-1]
@@ -51,7 +52,7 @@ class Tabular(Learner):
             return self._add(DenseTable(self._options, episode.sight, roster.agents[:, 0]))
         return self._add(SparseTable(self._options, episode.sight, self._tables))
 
-    def _add(self, table: Table) -> Table:
+    def _add(self, table: QTable) -> QTable:
         self._tables = [*self._tables, table]
         return table
 

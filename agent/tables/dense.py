@@ -8,17 +8,18 @@ from typing import Annotated, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.tables.table import ENTRY, Entries, Table, TableOptions, move_towards
-from nearsight.description import Sight
-from nearsight.kernels import Floats, Indices, inline, kernel, reads, writes
+from agent.indexing import NO_ROWS, mixed_radix, place_values
+from agent.tables.q_table import QTable, TableOptions
+from agent.tables.update_rule import ENTRY, Entries
+from nearsight.kernels import Indices, inline, kernel, reads, writes
 from nearsight.learner import Arrays
-from nearsight.numbering import NO_ROWS, number, place_values
+from nearsight.specs import Sight
 from nearsight.view import Joint, View
 
 UNTRIED = np.float32(-np.inf)
 
 
-class DenseTable(Table):
+class DenseTable(QTable):
     def __init__(self, options: TableOptions, sight: Sight, in_sight: NDArray[np.int16]) -> None:
         super().__init__(options, sight)
         self._in_sight = in_sight
@@ -27,7 +28,7 @@ class DenseTable(Table):
         self.best_values = np.zeros(rows, np.float32)
         self.best_actions = np.zeros(rows, np.uint8)
 
-        # Digits go in order of id, so agents that see the same break ties the same way.
+        # Agents are ordered by id, so that all who see the same break ties the same way.
         sizes = [variable.size for variable in options.brief.variables]
         by_agent = _by_id(in_sight, math.prod(sizes))
         self._state_strides = np.outer(by_agent, place_values(*sizes)).ravel().astype(np.uint32)
@@ -51,13 +52,10 @@ class DenseTable(Table):
         return self.size(len(self.best_values), self._width)
 
     def rows(self, view: View, grow: bool) -> Indices:
-        return number(view.states.reshape(-1, view.copies), self._state_strides, NO_ROWS, 0)
+        return mixed_radix(view.states.reshape(-1, view.copies), self._state_strides, NO_ROWS, 0)
 
     def _visit(self, rows: Indices, view: View, joint: Joint) -> Indices:
-        return number(joint.actions, self._action_strides, rows, self._width)
-
-    def move(self, visited: Indices, targets: Floats) -> None:
-        self._refresh_best(move_towards(self.entries, visited, targets, self.options.steps))
+        return mixed_radix(joint.actions, self._action_strides, rows, self._width)
 
     def _refresh_best(self, moved: Indices) -> None:
         _refresh(moved, self.entries, self._own_action, self.best_values, self.best_actions)
@@ -76,7 +74,7 @@ class DenseTable(Table):
         }
 
     @classmethod
-    def restored(cls, options: TableOptions, saved: Arrays, narrower: Sequence[Table]) -> Self:
+    def restored(cls, options: TableOptions, saved: Arrays, narrower: Sequence[QTable]) -> Self:
         table = cls(options, Sight(*saved["sight"].tolist()), saved["in_sight"])
         table.entries[saved["visited"]] = saved["entries"]
         table._refresh_best(saved["visited"])

@@ -9,8 +9,8 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from nearsight.description import Sight
 from nearsight.kernels import Keys, inline, kernel, reads, scramble
+from nearsight.specs import Sight
 from nearsight.view import NOBODY, Distances, Ids, Joint, JointActions, States, View
 
 SlotKeys = Annotated[NDArray[np.uint64], reads(np.uint64, 2)]

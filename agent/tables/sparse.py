@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from agent.tables.fingerprints import entry_keys, state_keys
 from agent.tables.key_index import ABSENT, BYTES_PER_KEY, KeyIndex
-from agent.tables.table import ENTRY, Entries, Table, TableOptions, move_towards
-from nearsight.description import Sight
-from nearsight.kernels import Floats, Indices, Integers, kernel, writes
+from agent.tables.q_table import QTable, TableOptions
+from agent.tables.update_rule import ENTRY, Entries
+from nearsight.kernels import Indices, Integers, kernel, writes
 from nearsight.learner import Arrays
 from nearsight.limits import MAX_COPIES
+from nearsight.specs import Sight
 from nearsight.view import Actions, Joint, View
 
 ROW = np.dtype(
@@ -35,8 +36,8 @@ Rows = Annotated[NDArray[np.void], writes(ROW, 1)]
 Links = Annotated[NDArray[np.void], writes(LINK, 1)]
 
 
-class SparseTable(Table):
-    def __init__(self, options: TableOptions, sight: Sight, narrower: Sequence[Table]) -> None:
+class SparseTable(QTable):
+    def __init__(self, options: TableOptions, sight: Sight, narrower: Sequence[QTable]) -> None:
         super().__init__(options, sight)
         self._narrower = narrower[-1] if narrower else None
         self._most_inherited = options.inherited_visits[: len(narrower) or 1][-1]
@@ -92,9 +93,11 @@ class SparseTable(Table):
             _link(new, rows, visited, joint.actions[0], self._rows, self._links, self.entries)
         return visited
 
-    def move(self, visited: Indices, targets: Floats) -> None:
-        in_use = self.entries[: self._entry_index.count]
-        moved = move_towards(in_use, visited, targets, self.options.steps)
+    @property
+    def entries_in_use(self) -> Entries:
+        return self.entries[: self._entry_index.count]
+
+    def _refresh_best(self, moved: Indices) -> None:
         bests = self.best_values, self.best_actions
         _refresh(moved, self._rows, self._links, self.entries, *bests)
 
@@ -126,7 +129,7 @@ class SparseTable(Table):
         }
 
     @classmethod
-    def restored(cls, options: TableOptions, saved: Arrays, narrower: Sequence[Table]) -> Self:
+    def restored(cls, options: TableOptions, saved: Arrays, narrower: Sequence[QTable]) -> Self:
         table = cls(options, Sight(*saved["sight"].tolist()), narrower)
         table._row_index.add(saved["row_keys"])
         table._entry_index.add(saved["entry_keys"])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import unicodedata
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
@@ -17,6 +16,7 @@ from environment_server.graph_files.node_link import parse_node_link
 from environment_server.graph_files.pajek import parse_pajek
 from environment_server.graph_files.rows import parse_csv, parse_edge_list
 from nearsight.errors import BadInput
+from nearsight.system.files import errors_name, read_text
 
 MAX_FILE_BYTES = 8 * 2**20
 
@@ -45,37 +45,20 @@ def read_graph(path: Path, directed: bool | None = None) -> nx.DiGraph[str]:
     link gives both arcs. Parallel links count once and self-loops not at all.
     Raises BadInput, naming the file and the cause.
     """
-    try:
+    with errors_name(path):
         return _graph_of_agents(_parse(path), directed)
-    except BadInput as error:
-        raise BadInput(f"{path}: {error}") from error
 
 
 def _parse(path: Path) -> Network:
     parser = PARSERS.get(path.suffix.lower())
     if parser is None:
         raise BadInput(f"a graph file's name must end in one of {', '.join(PARSERS)}")
-    text = _read_text(path)
+    text = read_text(path, MAX_FILE_BYTES)
+    if "\0" in text:
+        raise BadInput("the file holds zero bytes, so it is not text. Save it as UTF-8.")
     if not text.strip():
         raise BadInput("the file is empty")
     return parser(text)
-
-
-def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise BadInput(f"the file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
-        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
-    except OSError as error:
-        raise BadInput(f"the file cannot be read: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"line {line} is not UTF-8 text; save the file as UTF-8") from error
-    if "\0" in text:
-        raise BadInput("the file holds zero bytes, so it is not text; save it as UTF-8")
-    return text
 
 
 def _graph_of_agents(network: Network, directed: bool | None) -> nx.DiGraph[str]:

@@ -3,7 +3,7 @@
 from environment_server.neighbourhoods.hops import Hops
 from environment_server.neighbourhoods.neighbourhood import Neighbourhood
 from nearsight.errors import BadInput
-from nearsight.settings import ViewSettings
+from nearsight.settings.experiment import ViewSettings
 from nearsight.world import Layout
 
 

@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 
 from environment_server.neighbourhoods.neighbourhood import Neighbourhood
-from nearsight.description import EVERYONE
+from nearsight.specs import EVERYONE
 from nearsight.view import Roster, States
 
 

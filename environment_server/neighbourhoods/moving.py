@@ -11,15 +11,15 @@ from environment_server.neighbourhoods.neighbourhood import Neighbourhood
 from nearsight.errors import BadInput, RunFailed
 from nearsight.kernels import Key, draw, fresh_key, inline, kernel, reads, writes
 from nearsight.limits import MAX_AGENTS, MAX_SIGHTINGS
-from nearsight.sections import suggest
-from nearsight.settings import ViewSettings
+from nearsight.settings.experiment import ViewSettings
+from nearsight.settings.validation import suggest
 from nearsight.view import Distances, Ids, Roster, States
 from nearsight.world import Layout
 
 Sightings = Annotated[NDArray[np.uint32], writes(np.uint32, 3)]
 """[agent, slot, copy]: distance × 2^16 + id, so that plain order is the order of a roster."""
 VACANT = 0x0000FFFF  # NOBODY, at distance 0
-MissChances = Annotated[NDArray[np.float32], reads(np.float32, 2)]
+MissProbabilities = Annotated[NDArray[np.float32], reads(np.float32, 2)]
 """[agent, copy], or empty if nobody is ever missed."""
 
 
@@ -36,14 +36,14 @@ class Moving(Neighbourhood):
 
     @abstractmethod
     def _search(
-        self, states: States, distance: int, miss: MissChances, key: Key, found: Sightings
+        self, states: States, distance: int, miss: MissProbabilities, key: Key, found: Sightings
     ) -> int:
         """Call `note` for each agent and copy. Return the most slots that any needed."""
 
     def rosters(self, states: States, distance: int, rng: np.random.Generator) -> Sequence[Roster]:
         agents, _, copies = states.shape
-        chances = [by_value[states[:, variable]] for variable, by_value in self._miss]
-        miss = np.max(chances, axis=0) if chances else np.empty((0, 0), np.float32)
+        probabilities = [by_value[states[:, variable]] for variable, by_value in self._miss]
+        miss = np.max(probabilities, axis=0) if probabilities else np.empty((0, 0), np.float32)
         key = fresh_key(rng)
         while True:
             if agents * self._slots * copies > MAX_SIGHTINGS:
@@ -89,7 +89,7 @@ def note(
     copy: int,
     near: NDArray[np.uint32],
     count: int,
-    miss: MissChances,
+    miss: MissProbabilities,
     key: Key,
     found: Sightings,
 ) -> int:

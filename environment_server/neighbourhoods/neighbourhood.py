@@ -10,7 +10,7 @@ from nearsight.view import Roster, States
 
 class Neighbourhood(ABC):
     moving: bool
-    """Whether who is in sight depends on the state or on chance."""
+    """Whether who is in sight depends on the state or on random draws."""
 
     @abstractmethod
     def rosters(self, states: States, distance: int, rng: np.random.Generator) -> Sequence[Roster]:

@@ -6,11 +6,11 @@ from typing import Annotated
 import numba
 import numpy as np
 
-from environment_server.neighbourhoods.moving import MissChances, Moving, Sightings, note
-from nearsight.description import EVERYONE
+from environment_server.neighbourhoods.moving import MissProbabilities, Moving, Sightings, note
 from nearsight.errors import BadInput
 from nearsight.kernels import Flags, Integers, Key, inline, kernel
-from nearsight.settings import ViewSettings
+from nearsight.settings.experiment import ViewSettings
+from nearsight.specs import EVERYONE
 from nearsight.view import NOBODY, States
 from nearsight.world import Layout
 
@@ -32,7 +32,7 @@ class Norm(Moving):
         return math.ceil(float(np.linalg.norm(spans, self._p)) - 1e-9)
 
     def _search(
-        self, states: States, distance: int, miss: MissChances, key: Key, found: Sightings
+        self, states: States, distance: int, miss: MissProbabilities, key: Key, found: Sightings
     ) -> int:
         space = self._axes, self._sizes, self._wraps, self._p
         return _search(states, *space, distance, miss, key, found)
@@ -66,7 +66,7 @@ def _search(
     wraps: Flags,
     p: Annotated[float, numba.float64],
     distance: int,
-    miss: MissChances,
+    miss: MissProbabilities,
     key: Key,
     found: Sightings,
 ) -> int:

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from environment_server.neighbourhoods.hops import Hops
-from environment_server.neighbourhoods.moving import MissChances, Moving, Sightings, note
+from environment_server.neighbourhoods.moving import MissProbabilities, Moving, Sightings, note
 from nearsight.kernels import Integers, Key, kernel, reads
-from nearsight.settings import ViewSettings
+from nearsight.settings.experiment import ViewSettings
 from nearsight.view import States
 from nearsight.world import Layout
 
@@ -34,7 +34,7 @@ class Paths(Moving):
         return len(self._graph) - 1 if self._through else Hops(self._graph).widest()
 
     def _search(
-        self, states: States, distance: int, miss: MissChances, key: Key, found: Sightings
+        self, states: States, distance: int, miss: MissProbabilities, key: Key, found: Sightings
     ) -> int:
         clear = np.ones(states[:, 0].shape, np.bool_)
         for variable, by_value in self._through:
@@ -48,7 +48,7 @@ def _search(
     links: Integers,
     clear: Annotated[NDArray[np.bool_], reads(np.bool_, 2)],
     distance: int,
-    miss: MissChances,
+    miss: MissProbabilities,
     key: Key,
     found: Sightings,
 ) -> int:

@@ -9,8 +9,8 @@ WORLDS = {
     "highway": "environment_server.worlds.highway:Highway",
     "wireless": "environment_server.worlds.wireless:Wireless",
     "rescue": "environment_server.worlds.rescue:Rescue",
-    "dpomdp": "environment_server.worlds.dpomdp:Dpomdp",
-    "pettingzoo": "environment_server.worlds.petting_zoo:PettingZoo",
+    "dpomdp": "environment_server.worlds.dpomdp.world:Dpomdp",
+    "pettingzoo": "environment_server.worlds.petting_zoo.world:PettingZoo",
 }
 
 

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from environment_server.worlds.networks import AgentCount, numbered
-from nearsight.description import Variable, state_dtype
 from nearsight.errors import BadInput
 from nearsight.kernels import Key, draw, fresh_key, kernel, writes
-from nearsight.sections import Section
+from nearsight.settings.validation import Section
+from nearsight.specs import Variable, state_dtype
 from nearsight.view import JointActions, States
 from nearsight.world import Layout, Rewards, State, World
 
@@ -47,9 +47,7 @@ class Highway(World):
         )
 
     def defaults(self, learner: str) -> dict[str, Any]:
-        pairwise = {"training.steps": 10_000_000, "learner.step": 0.03}
-        for_all = {"training.steps": 3_000_000, "view.variables": ["position"]}
-        return for_all | (pairwise if learner == "pairwise" else {})
+        return {"training.steps": 3_000_000, "view.variables": ["position"]}
 
     def reset(self, copies: int, rng: np.random.Generator) -> State:
         cells = _distinct_cells(self._cars, self._lanes * self._length, copies, fresh_key(rng))

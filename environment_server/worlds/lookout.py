@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from environment_server.worlds.networks import AgentCount, numbered
-from nearsight.description import Variable
 from nearsight.errors import BadInput
-from nearsight.sections import Section
+from nearsight.settings.validation import Section
+from nearsight.specs import Variable
 from nearsight.view import JointActions
 from nearsight.world import Layout, LocalModel, Rewards, State, World
 

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from environment_server.graph_files import read_graph
 from nearsight.errors import BadInput
 from nearsight.limits import MAX_AGENTS
-from nearsight.sections import InputFile, Section
+from nearsight.settings.validation import InputFile, Section
 
 AgentCount = Annotated[int, Field(ge=1, le=MAX_AGENTS)]
 Topology = Literal["ring", "two-way-ring", "line", "star", "grid", "torus"]

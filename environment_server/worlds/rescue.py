@@ -6,9 +6,9 @@ import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
-from nearsight.description import Variable
 from nearsight.kernels import Key, draw, fresh_key, inline, kernel, writes
-from nearsight.sections import Chance, Section
+from nearsight.settings.validation import Probability, Section
+from nearsight.specs import Variable
 from nearsight.view import JointActions, States
 from nearsight.world import Layout, Rewards, State, World
 
@@ -41,7 +41,7 @@ Victims = Annotated[NDArray[np.void], writes(VICTIM, 2)]
 
 class Rescue(World):
     class Settings(Section):
-        radio_failure: Chance = 0.05
+        radio_failure: Probability = 0.05
 
     def __init__(self, settings: Settings) -> None:
         self._radio_failure = settings.radio_failure
@@ -157,8 +157,11 @@ def _spread_news(robots: Robots, victims: Victims, tick: int, failure: float, ke
         for first in range(ROBOTS):
             for second in range(first):
                 a, b = robots[copy, first], robots[copy, second]
-                luck, _ = draw(key, (copy * ROBOTS + first) * ROBOTS + second)
-                if max(abs(a["x"] - b["x"]), abs(a["y"] - b["y"])) > RADIO_RANGE or luck < failure:
+                radio_draw, _ = draw(key, (copy * ROBOTS + first) * ROBOTS + second)
+                if (
+                    max(abs(a["x"] - b["x"]), abs(a["y"] - b["y"])) > RADIO_RANGE
+                    or radio_draw < failure
+                ):
                     continue
                 for site in range(SITES):
                     later = a if a["dated"][site] > b["dated"][site] else b

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from environment_server.worlds.networks import NetworkSettings
-from nearsight.description import Variable
 from nearsight.kernels import BLOCK, Integers, Key, draw, fresh_key, inline, kernel, reads
-from nearsight.sections import Chance
+from nearsight.settings.validation import Probability
+from nearsight.specs import Variable
 from nearsight.view import JointActions
 from nearsight.world import Layout, LocalModel, Rewards, State, World
 
@@ -19,7 +19,7 @@ GOOD, FAULTY, DEAD = range(3)
 IDLE, LOADED, SUCCESS = range(3)
 
 
-class Chances(NamedTuple):
+class Probabilities(NamedTuple):
     fail: Any
     faulty_bonus: Any
     die: Any
@@ -30,8 +30,8 @@ class Chances(NamedTuple):
 
 
 PRESETS = {
-    "contagious": Chances(0.1, 0.8, 0.05, 0.9, 0.3, 0.2, 0.1),
-    "ai-toolbox": Chances(0.1, 0.2, 0.3, 0.4, 0.4, 0.4, 0.3),
+    "contagious": Probabilities(0.1, 0.8, 0.05, 0.9, 0.3, 0.2, 0.1),
+    "ai-toolbox": Probabilities(0.1, 0.2, 0.3, 0.4, 0.4, 0.4, 0.3),
 }
 NEVER = np.float32(0)
 
@@ -40,21 +40,21 @@ NEVER = np.float32(0)
 
 
 @inline
-def contagion(status: int, chances: Chances) -> Any:
-    bonus = chances.faulty_bonus if status == FAULTY else chances.dead_bonus
+def contagion(status: int, probabilities: Probabilities) -> Any:
+    bonus = probabilities.faulty_bonus if status == FAULTY else probabilities.dead_bonus
     return NEVER if status == GOOD else bonus
 
 
 @inline
-def chance_to_worsen(status: int, mean_contagion: Any, chances: Chances) -> Any:
-    risk = mean_contagion + (chances.fail if status == GOOD else chances.die)
+def worsening_probability(status: int, mean_contagion: Any, probabilities: Probabilities) -> Any:
+    risk = mean_contagion + (probabilities.fail if status == GOOD else probabilities.die)
     return NEVER if status == DEAD else risk
 
 
 @inline
-def chance_to_progress(status: int, load: int, chances: Chances) -> Any:
-    done = chances.done_if_good if status == GOOD else chances.done_if_faulty
-    return chances.job_arrives if load == IDLE else done
+def progress_probability(status: int, load: int, probabilities: Probabilities) -> Any:
+    done = probabilities.done_if_good if status == GOOD else probabilities.done_if_faulty
+    return probabilities.job_arrives if load == IDLE else done
 
 
 @inline
@@ -70,19 +70,19 @@ class SysAdmin(World):
     class Settings(NetworkSettings):
         preset: Literal["contagious", "ai-toolbox"] = "contagious"
         discount: Annotated[float, Field(ge=0, lt=1)] = 0.95
-        fail: Chance | None = None
-        faulty_bonus: Chance | None = None
-        die: Chance | None = None
-        dead_bonus: Chance | None = None
-        job_arrives: Chance | None = None
-        done_if_good: Chance | None = None
-        done_if_faulty: Chance | None = None
+        fail: Probability | None = None
+        faulty_bonus: Probability | None = None
+        die: Probability | None = None
+        dead_bonus: Probability | None = None
+        job_arrives: Probability | None = None
+        done_if_good: Probability | None = None
+        done_if_faulty: Probability | None = None
 
     def __init__(self, settings: Settings) -> None:
         names, influence = settings.network()
-        own_chances = settings.model_dump(include=set(Chances._fields), exclude_none=True)
-        self._chances = PRESETS[settings.preset]._replace(**own_chances)
-        self._single_precision = Chances(*map(np.float32, self._chances))
+        given = settings.model_dump(include=set(Probabilities._fields), exclude_none=True)
+        self._probabilities = PRESETS[settings.preset]._replace(**given)
+        self._single_precision = Probabilities(*map(np.float32, self._probabilities))
         self._parents = [sorted(influence.predecessors(machine)) for machine in range(len(names))]
         self._all_parents = np.fromiter(itertools.chain(*self._parents), np.int64)
         self._first_parent = np.cumsum([0, *map(len, self._parents)])
@@ -121,18 +121,20 @@ class SysAdmin(World):
         self, state: int, reboot: int, parents: tuple[int, ...]
     ) -> tuple[NDArray[np.float64], float]:
         status, load = divmod(state, 3)
-        chances = self._chances
-        sickness = [float(_python(contagion)(parent, chances)) for parent in parents]
+        probabilities = self._probabilities
+        sickness = [float(_python(contagion)(parent, probabilities)) for parent in parents]
         mean_contagion = sum(sickness) / len(sickness) if sickness else 0.0
-        worsen = min(1.0, float(_python(chance_to_worsen)(status, mean_contagion, chances)))
-        progress = _python(chance_to_progress)(status, load, chances)
+        worsen = min(
+            1.0, float(_python(worsening_probability)(status, mean_contagion, probabilities))
+        )
+        progress = _python(progress_probability)(status, load, probabilities)
         after = np.zeros((3, 3))
         for worsens, progresses in itertools.product((False, True), repeat=2):
-            chance = (worsen if worsens else 1 - worsen) * (
+            probability = (worsen if worsens else 1 - worsen) * (
                 progress if progresses else 1 - progress
             )
-            if chance:
-                after[_python(advance)(status, load, reboot, worsens, progresses)] += chance
+            if probability:
+                after[_python(advance)(status, load, reboot, worsens, progresses)] += probability
         return after.ravel(), after[:, SUCCESS].sum()
 
 
@@ -147,7 +149,9 @@ def _step(
     reboots: JointActions,
     first_parent: Integers,
     parents: Integers,
-    chances: Annotated[Chances, numba.types.NamedUniTuple(numba.float32, 7, Chances)],
+    probabilities: Annotated[
+        Probabilities, numba.types.NamedUniTuple(numba.float32, 7, Probabilities)
+    ],
     key: Key,
 ) -> tuple[NDArray[np.uint8], Rewards]:
     count, _, copies = machines.shape
@@ -163,14 +167,18 @@ def _step(
             for parent in influences:
                 parent_status = machines[parent, 0, start:]
                 for copy in range(size):
-                    exposure[copy] += contagion(parent_status[copy], chances)
+                    exposure[copy] += contagion(parent_status[copy], probabilities)
             per_parent = np.float32(1 / max(len(influences), 1))
             status, load = machines[machine, 0, start:], machines[machine, 1, start:]
             for copy in range(size):
-                health, luck = draw(key, machine * copies + start + copy)
-                risk = chance_to_worsen(status[copy], exposure[copy] * per_parent, chances)
-                worsens[copy] = health < risk
-                progresses[copy] = luck < chance_to_progress(status[copy], load[copy], chances)
+                status_draw, load_draw = draw(key, machine * copies + start + copy)
+                risk = worsening_probability(
+                    status[copy], exposure[copy] * per_parent, probabilities
+                )
+                worsens[copy] = status_draw < risk
+                progresses[copy] = load_draw < progress_probability(
+                    status[copy], load[copy], probabilities
+                )
             new_status, new_load = after[machine, 0, start:], after[machine, 1, start:]
             reboot, reward = reboots[machine, start:], rewards[machine, start:]
             for copy in range(size):  # A loop of bytes alone fits eight times as many in a vector.

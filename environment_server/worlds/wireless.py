@@ -10,8 +10,8 @@ import networkx as nx
 import numpy as np
 
 from environment_server.worlds.networks import numbered
-from nearsight.description import Variable
-from nearsight.sections import Section
+from nearsight.settings.validation import Section
+from nearsight.specs import Variable
 from nearsight.view import JointActions
 from nearsight.world import Layout, Rewards, State, World
 
@@ -56,8 +56,7 @@ class Wireless(World):
         )
 
     def defaults(self, learner: str) -> dict[str, Any]:
-        step = {"learner.step": 0.005} if learner == "pairwise" else {}
-        return {"training.steps": 1_200_000, "training.copies": 100, **step}
+        return {"training.steps": 1_200_000, "training.copies": 100}
 
     def reset(self, copies: int, rng: np.random.Generator) -> State:
         return self._aged(np.zeros((len(self._slot), copies), np.bool_), rng)

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from launcher.commands.options import AsJson, Folder, Sets, answering
-from launcher.experiment_file import Request, parse_overrides
+from launcher.experiments.given import GivenSettings, parse_overrides
 from nearsight.errors import BadInput
+from nearsight.run_folder import RunFolder
 
 if TYPE_CHECKING:
+    from agent.controllers.controller import Controller
     from environment_server.plan import Plan
-    from nearsight.controller import Controller
 
 app = typer.Typer()
 controllers = typer.Typer(help="Export, draw and value controllers.", no_args_is_help=True)
@@ -29,7 +30,7 @@ NewFile = Annotated[Path, typer.Option("--out", metavar="FILE", help="The file t
 @controllers.command()
 def export(out: NewFile, source: Source = None, sets: Sets = None) -> None:
     """Write the controllers as a file that can be edited, run and improved."""
-    from launcher.controller_text import as_toml
+    from launcher.controllers.text import as_toml
 
     plan, team = _load(source, sets)
     _create(out, as_toml(list(zip(plan.briefs(), team, strict=True))).encode())
@@ -38,7 +39,7 @@ def export(out: NewFile, source: Source = None, sets: Sets = None) -> None:
 @controllers.command()
 def draw(out: NewFile, source: Source = None, sets: Sets = None) -> None:
     """Draw the controllers as state diagrams, for Graphviz (.dot) or Mermaid (.mmd)."""
-    from launcher.controller_text import as_dot, as_mermaid
+    from launcher.controllers.text import as_dot, as_mermaid
 
     styles = {".dot": as_dot, ".gv": as_dot, ".mmd": as_mermaid}
     if out.suffix.lower() not in styles:
@@ -50,46 +51,49 @@ def draw(out: NewFile, source: Source = None, sets: Sets = None) -> None:
 @controllers.command()
 def value(source: Source = None, sets: Sets = None, as_json: AsJson = False) -> None:
     """Work out the controllers' exact value on a dpomdp world."""
-    from environment_server.worlds.dpomdp import Dpomdp
+    from environment_server.worlds.dpomdp.world import Dpomdp
+    from launcher.controllers.exact_value import exact_value
 
     with answering(as_json, lambda found: print(f"value {found['value']:.6f}")) as answer:
         plan, team = _load(source, sets)
         if not isinstance(plan.world, Dpomdp):
             raise BadInput("Only the dpomdp world has exact values. Estimate with: nearsight run")
-        answer["value"] = plan.world.exact_value(team)
+        answer["value"] = exact_value(plan.world, team)
 
 
 @app.command()
 def logs(folder: Folder, out: NewFile) -> None:
     """Write the episodes that a run recorded to an .npz file, for learner.logs."""
-    from launcher.saved_agents import SavedAgents
-    from nearsight.logs import pack_logs
+    from agent.controllers.logs import pack_logs
+    from launcher.controllers.saved import saved_logs
+    from launcher.runs.saved_agents import SavedAgents
 
-    saved = SavedAgents(folder)
-    _create(out, pack_logs(saved.logs(), saved.plan.briefs()))
+    saved = SavedAgents(RunFolder.open(folder))
+    _create(out, pack_logs(saved_logs(saved), saved.plan.briefs()))
 
 
 def _load(source: Path | None, sets: list[str] | None) -> tuple["Plan", list["Controller"]]:
-    from launcher.planning import make_plan
-    from launcher.saved_agents import SavedAgents
-    from nearsight.controller_file import read_controllers
+    from agent.controllers.controller_file import read_controllers
+    from launcher.controllers.saved import saved_controllers
+    from launcher.experiments.planning import make_plan
+    from launcher.runs.saved_agents import SavedAgents
 
     if source and source.is_dir():
         if sets:
             raise BadInput("--set goes with an experiment file, and a run's settings are fixed.")
-        saved = SavedAgents(source)
-        return saved.plan, saved.controllers()
-    request = Request.read(source, parse_overrides(sets or []))
-    own = request.table.get("learner")
+        saved = SavedAgents(RunFolder.open(source))
+        return saved.plan, saved_controllers(saved)
+    given = GivenSettings.read(source, parse_overrides(sets or []))
+    own = given.table.get("learner")
     if not (isinstance(own, dict) and "file" in own):
         raise BadInput("Name a run folder, or set learner.file to a file of controllers.")
     own.setdefault("name", "controller")
-    plan = make_plan(request)
+    plan = make_plan(given)
     return plan, read_controllers(plan.experiment.learner["file"], plan.briefs())
 
 
 def _create(path: Path, content: bytes) -> None:
-    from nearsight.run_folder import atomically
+    from nearsight.system.files import atomically
 
     if path.exists():
         raise BadInput(f"{path} already exists, and is never overwritten. Choose another --out.")

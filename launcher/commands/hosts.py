@@ -15,11 +15,11 @@ import typer
 
 from launcher.commands.options import Answer, AsJson, File, Out, Sets, answering
 from launcher.commands.training import show_summary
-from launcher.experiment_file import Request, parse_overrides
+from launcher.experiments.given import GivenSettings, parse_overrides
 from nearsight.errors import BadInput, NothingToJoin
 
 if TYPE_CHECKING:
-    from nearsight.credentials import ServerKeys
+    from nearsight.protocol.keys import ServerKeys
 
 log = logging.getLogger(__name__)
 app = typer.Typer()
@@ -36,11 +36,11 @@ def keys(
     as_json: AsJson = False,
 ) -> None:
     """Write a key file for the server, and one for each agent."""
-    from launcher.key_files import SERVER_FILE, write_keys
-    from launcher.planning import make_world
+    from launcher.clusters.key_files import SERVER_FILE, write_keys
+    from launcher.experiments.planning import make_world
 
     with answering(as_json, _print_keys) as answer:
-        world, _, _ = make_world(Request.read(file, parse_overrides(sets or [])))
+        world, _, _ = make_world(GivenSettings.read(file, parse_overrides(sets or [])))
         answer |= {"server": out / SERVER_FILE, "agents": write_keys(world.layout.agents, out)}
 
 
@@ -57,8 +57,8 @@ def serve(
     as_json: AsJson = False,
 ) -> None:
     """Be the server for agents that are started elsewhere."""
-    from launcher.key_files import SERVER_FILE
-    from nearsight.credentials import ServerKeys
+    from launcher.clusters.key_files import SERVER_FILE
+    from nearsight.protocol.keys import ServerKeys
 
     if resume and (file or out):
         raise BadInput("--resume takes its settings and its folder from the run.")
@@ -70,11 +70,11 @@ def serve(
 @app.command(hidden=True)
 def serve_in_compose(file: File = None, sets: Sets = None) -> None:
     """Deal out the keys, become the owner of the working folder, and serve."""
-    from launcher.compose_file import AGENT_USER
-    from launcher.key_files import keys_in_volumes
-    from launcher.planning import make_world
+    from launcher.clusters.compose_file import AGENT_USER
+    from launcher.clusters.key_files import keys_in_volumes
+    from launcher.experiments.planning import make_world
 
-    world, _, _ = make_world(Request.read(file, parse_overrides(sets or [])))
+    world, _, _ = make_world(GivenSettings.read(file, parse_overrides(sets or [])))
     server_keys = keys_in_volumes(world.layout.agents, Path("/keys"), AGENT_USER)
     owner = Path().stat()
     os.setgroups([])
@@ -99,11 +99,11 @@ def agent(
 ) -> None:
     """Be one agent of a run whose server is elsewhere."""
     from agent.connection import Connection
-    from agent.logic import Agent
-    from launcher.own_learner import learner_maker
-    from nearsight.credentials import AgentKeys
-    from nearsight.process import finish_before_yielding, keep_freed_memory
-    from nearsight.sockets import tcp_endpoint
+    from agent.protocol import Agent
+    from launcher.clusters.own_learner import learner_maker
+    from nearsight.protocol.keys import AgentKeys
+    from nearsight.protocol.sockets import tcp_endpoint
+    from nearsight.system.process import finish_before_yielding, keep_freed_memory
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     give_up = time.monotonic() + KEY_WAIT_SECONDS
@@ -135,12 +135,12 @@ def compose(
     ] = None,
 ) -> None:
     """Write a Compose file that runs an experiment with a container per agent."""
-    from launcher.compose_file import compose_file
-    from launcher.planning import make_plan
+    from launcher.clusters.compose_file import compose_file
+    from launcher.experiments.planning import make_plan
 
     overrides = parse_overrides(sets or [])
     with contextlib.redirect_stdout(sys.stderr):
-        plan = make_plan(Request.read(file, overrides))
+        plan = make_plan(GivenSettings.read(file, overrides))
     text = compose_file(plan, file, overrides, out.parent if out else Path())
     if not out:
         return print(text, end="")
@@ -159,19 +159,21 @@ def _serve(
     out: Path | None,
     resume: Path | None,
 ) -> Answer:
-    from launcher import planning, progress, runs
-    from launcher.remote_cluster import RemoteCluster
-    from nearsight.sockets import tcp_endpoint
+    from launcher.clusters import progress
+    from launcher.clusters.remote import RemoteCluster
+    from launcher.experiments import planning
+    from launcher.runs import lifecycle
+    from nearsight.protocol.sockets import tcp_endpoint
 
     overrides = parse_overrides(sets or [])
     with contextlib.ExitStack() as resources:
         cluster = RemoteCluster(tcp_endpoint(listen), server_keys, resources)
         watch = resources.enter_context(progress.watching())
         if resume:
-            return runs.resume(resume, overrides, cluster, watch)
-        plan = planning.make_plan(Request.read(file, overrides))
+            return lifecycle.resume(resume, overrides, cluster, watch)
+        plan = planning.make_plan(GivenSettings.read(file, overrides))
         cluster.credentials(plan)
-        return runs.start(plan, out, cluster, watch)
+        return lifecycle.start(plan, out, cluster, watch)
 
 
 def _print_keys(written: Answer) -> None:

@@ -11,11 +11,11 @@ from typing import Annotated, Any
 import typer
 
 from launcher.commands.options import Answer, AsJson, Folder, answering
-from launcher.spreadsheets import spreadsheet_cell
+from launcher.results.spreadsheets import spreadsheet_cell
 from nearsight.errors import BadInput
-from nearsight.run_folder import open_run
+from nearsight.run_folder import RunFolder
 
-trace = typer.Typer(help="Study a run's messages.", no_args_is_help=True)
+trace = typer.Typer(help="MailRounds a run's messages.", no_args_is_help=True)
 app = typer.Typer()
 app.add_typer(trace, name="trace")
 
@@ -35,7 +35,7 @@ def summary(folder: Folder, as_json: AsJson = False) -> None:
     from launcher.traces.traffic import traffic
 
     with answering(as_json, _print_traffic) as answer:
-        answer |= traffic(open_run(folder))
+        answer |= traffic(RunFolder.open(folder))
 
 
 @trace.command()
@@ -52,7 +52,7 @@ def show(
     from launcher.traces.conversation import Conversation
     from launcher.traces.names import agent_id, tick_span
 
-    conversation = Conversation(open_run(folder))
+    conversation = Conversation(RunFolder.open(folder))
     names = agents or conversation.description["agents"]
     ids = [agent_id(conversation.description, name) for name in names]
     with answering(as_json, _print_conversation) as answer:
@@ -70,10 +70,10 @@ def sql(
     as_json: AsJson = False,
 ) -> None:
     """Query the trace."""
-    from launcher.printing import print_table
+    from launcher.results.printing import print_table
     from launcher.traces import query as queries
 
-    rows = queries.query(open_run(folder), query)
+    rows = queries.query(RunFolder.open(folder), query)
     columns = next(rows)
     if as_json or style == Format.JSON:
         records = [dict(zip(columns, map(_finite, row), strict=True)) for row in rows]
@@ -93,7 +93,7 @@ def audit(folder: Folder, as_json: AsJson = False) -> None:
     from launcher.traces import audit as auditing
 
     with answering(as_json, _print_audit) as answer:
-        answer |= auditing.audit(open_run(folder))
+        answer |= auditing.audit(RunFolder.open(folder))
 
 
 @trace.command()
@@ -107,7 +107,7 @@ def replay(
 
     text = "Agent {agent} answered all {messages:,} messages as recorded, and learned the same."
     with answering(as_json, lambda done: print(text.format(**done))) as answer:
-        answer |= replaying.replay(open_run(folder), agent)
+        answer |= replaying.replay(RunFolder.open(folder), agent)
 
 
 def _finite(value: Any) -> Any:
@@ -115,7 +115,7 @@ def _finite(value: Any) -> Any:
 
 
 def _print_traffic(traffic: Answer) -> None:
-    from launcher.printing import print_table, trace_losses
+    from launcher.results.printing import print_table, trace_losses
 
     print(
         f"{traffic['messages']:,} messages, {traffic['bytes']:,} bytes",

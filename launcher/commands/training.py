@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from launcher.clusters.forkserver_client import ForkServer
 from launcher.commands.options import Answer, AsJson, File, Folder, Out, Sets, answering
-from launcher.experiment_file import Request, parse_overrides
-from launcher.nursery_handle import Nursery
-from nearsight.process import lasting_imports
+from launcher.experiments.given import GivenSettings, parse_overrides
+from nearsight.system.process import lasting_imports
 
 if TYPE_CHECKING:
-    from launcher.cluster import Cluster
+    from launcher.clusters.cluster import Cluster
 
 app = typer.Typer()
 
@@ -34,13 +34,15 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Train and evaluate on a local cluster, with one process per agent."""
-    request = Request.read(file, parse_overrides(sets or []))
+    given = GivenSettings.read(file, parse_overrides(sets or []))
     with answering(as_json, show_summary) as answer, local_cluster(in_process) as cluster:
-        from launcher import planning, progress, runs
+        from launcher.clusters import progress
+        from launcher.experiments import planning
+        from launcher.runs import lifecycle
 
-        plan = planning.make_plan(request)
+        plan = planning.make_plan(given)
         with progress.watching() as watch:
-            answer |= runs.start(plan, out, logged(cluster, tensorboard), watch)
+            answer |= lifecycle.start(plan, out, logged(cluster, tensorboard), watch)
 
 
 @app.command()
@@ -53,11 +55,12 @@ def resume(
 ) -> None:
     """Go on from a run's last checkpoint. A larger training.steps extends it."""
     with answering(as_json, show_summary) as answer, local_cluster(in_process) as cluster:
-        from launcher import progress, runs
+        from launcher.clusters import progress
+        from launcher.runs import lifecycle
 
         overrides = parse_overrides(sets or [])
         with progress.watching() as watch:
-            answer |= runs.resume(folder, overrides, logged(cluster, tensorboard), watch)
+            answer |= lifecycle.resume(folder, overrides, logged(cluster, tensorboard), watch)
 
 
 @app.command()
@@ -66,40 +69,42 @@ def evaluate(
 ) -> None:
     """Score a run's saved policies. Another seed gives other episodes."""
     with answering(as_json, show_summary) as answer, local_cluster(in_process) as cluster:
-        from launcher import progress, runs
+        from launcher.clusters import progress
+        from launcher.runs import lifecycle
 
         with progress.watching() as watch:
-            answer |= runs.evaluate(folder, parse_overrides(sets or []), cluster, watch)
+            answer |= lifecycle.evaluate(folder, parse_overrides(sets or []), cluster, watch)
 
 
 @app.command()
 def solve(file: File = None, sets: Sets = None, as_json: AsJson = False) -> None:
     """Work out the exact optimum for one controller that sees everything."""
-    from environment_server.solver import Solver
-    from launcher.planning import make_world
+    from environment_server.worlds.solver import Solver
+    from launcher.experiments.planning import make_world
 
     with answering(as_json, lambda found: print(f"optimum {found['optimum']:.6f}")) as answer:
-        world, _, _ = make_world(Request.read(file, parse_overrides(sets or [])))
+        world, _, _ = make_world(GivenSettings.read(file, parse_overrides(sets or [])))
         answer |= {"optimum": Solver(world).optimum(), "agents": len(world.layout.agents)}
 
 
 def show_summary(summary: Answer) -> None:
-    from launcher.printing import print_summary
+    from launcher.results.printing import print_summary
 
     print_summary(summary)
 
 
 def logged(cluster: "Cluster", tensorboard: bool) -> "Cluster":
-    from launcher.tensorboard import WithTensorBoard
+    from launcher.clusters.tensorboard import WithTensorBoard
 
     return WithTensorBoard(cluster) if tensorboard else cluster
 
 
 @contextlib.contextmanager
 def local_cluster(in_process: bool) -> Iterator["Cluster"]:
-    with contextlib.nullcontext() if in_process else Nursery() as nursery:
-        with lasting_imports():  # Meanwhile the nursery loads on another core.
-            from launcher import progress, runs  # noqa: F401
-            from launcher.in_process import InProcess
-            from launcher.local_cluster import LocalCluster
-        yield LocalCluster(nursery) if nursery else InProcess()
+    with contextlib.nullcontext() if in_process else ForkServer() as fork_server:
+        with lasting_imports():  # Meanwhile the fork server loads on another core.
+            from launcher.clusters import progress  # noqa: F401
+            from launcher.clusters.in_process import InProcess
+            from launcher.clusters.local import LocalCluster
+            from launcher.runs import lifecycle  # noqa: F401
+        yield LocalCluster(fork_server) if fork_server else InProcess()

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from launcher.estimates import Estimate, estimate
 from launcher.paper.evidence import RULES, BySeed, Evidence, column
 from launcher.paper.studies import LONGER
-from nearsight.settings import SearchSettings
+from launcher.results.estimates import Estimate, estimate
+from nearsight.settings.experiment import SearchSettings
 
 SIDES = {"<": operator.lt, ">": operator.gt, "≥": operator.ge, "≤": operator.le}
 HOLDS, FAILS, UNCLEAR = "holds", "does not hold", "unclear"

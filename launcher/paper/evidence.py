@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from environment_server.journal import Evaluation, Saving, Training
-from environment_server.schedules import Trial, by_return, by_value_change
+from environment_server.training.journal import Evaluation, Saving, Training
+from environment_server.training.schedules import Trial, by_return, by_value_change
 from launcher.paper.studies import Road, Size
 from launcher.sweeps.folder import Finished
-from nearsight.settings import SearchSettings
+from nearsight.settings.experiment import SearchSettings
 
 BySeed = NDArray[np.float64]
 Summary = dict[str, Any]

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from launcher.estimates import Estimate, estimate
 from launcher.paper.claims import FAILS, HOLDS, UNCLEAR, Claim
 from launcher.paper.evidence import PAPERS, RULES, BySeed, Evidence, column
 from launcher.paper.studies import COMPARED_TEAM, REWARDS, studies
 from launcher.report import plots
 from launcher.report.page import Page, Part, Row, TextTable, Tile
-from nearsight.settings import SearchSettings
+from launcher.results.estimates import Estimate, estimate
+from nearsight.settings.experiment import SearchSettings
 
 EPSILONS = 0.05, 0.1, 0.2, 0.5, 1.0
 
@@ -110,7 +110,7 @@ def _values(evidence: Evidence) -> Part:
         "The value at the distance found, in % of the exact optimum. Friend-Q is PJA that sees "
         "everything from the start, with global reward. The paper takes Friend-Q for the optimum "
         "and estimates it for 6 and 7 agents, while ours is solved exactly. A learner can score "
-        "over 100 by luck in evaluation."
+        "over 100 through evaluation noise."
     )
     table = TextTable([*table.header, "optimum"], rows)
     return Part("Figure 3: the value", text, [figure], table)

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from launcher.experiment_file import Request, Table
+from launcher.experiments.given import GivenSettings
 from launcher.sweeps.grid import Grid
-from nearsight.description import EVERYONE
+from nearsight.settings.toml_files import TomlTable
+from nearsight.specs import EVERYONE
 
 
 class Road(NamedTuple):
-    """A row of the paper's Table 1, with the distance that it reports."""
+    """A row of the paper's TomlTable 1, with the distance that it reports."""
 
     lanes: int
     length: int
@@ -66,14 +67,16 @@ QUICK = Size(2, tuple(range(1, 6)), (4, 16), ROADS, tuple(LEARNERS), 200_000, 51
 
 
 def studies(size: Size) -> dict[str, Grid]:
-    def grid(steps: float, episodes: float, settings: Table, sweep: Table) -> Grid:
+    def grid(steps: float, episodes: float, settings: TomlTable, sweep: TomlTable) -> Grid:
         budget = {
             "training.steps": int(steps),
             "training.copies": min(max(int(steps) // size.ticks, 1), 2**14),
             "evaluation.episodes": max(int(episodes), 2),
             "trace.enabled": False,
         }
-        return Grid.read(Request.read(None, {"sweep": sweep} | budget | settings), seeds=size.seeds)
+        return Grid.read(
+            GivenSettings.read(None, {"sweep": sweep} | budget | settings), seeds=size.seeds
+        )
 
     steps, episodes, teams = size.steps, size.episodes, list(size.teams)
     # A search that never gives up holds what each stopping rule would have seen.

@@ -4,13 +4,13 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from environment_server.solver import Solver
-from launcher.experiment_file import Request
+from environment_server.worlds.solver import Solver
+from launcher.experiments.given import GivenSettings
+from launcher.experiments.planning import make_world
 from launcher.paper.claims import claims
 from launcher.paper.evidence import Evidence
 from launcher.paper.results import results_page
 from launcher.paper.studies import Size, studies
-from launcher.planning import make_world
 from launcher.report.page import FORMATS, export, write_page
 from launcher.sweeps.folder import Sweep
 from launcher.sweeps.grid import describe
@@ -29,7 +29,7 @@ def write_paper(size: Size, out: Path, pool: Pool) -> dict[str, Any]:
     optima = {team: _optimum(team) for team in size.teams}
     failures = []
     for name, grid in grids.items():
-        log.info("Study: %s", name)
+        log.info("MailRounds: %s", name)
         for cell in run_sweep(grid, out / name, pool, checkpoints=False)["failed"]:
             failures.append(f"{name}, {describe(cell['varied'])}: {cell['error']}")
     if failures:
@@ -53,5 +53,5 @@ def write_paper(size: Size, out: Path, pool: Pool) -> dict[str, Any]:
 
 
 def _optimum(team: int) -> float:
-    world, _, _ = make_world(Request({"world": {"agents": team}}))
+    world, _, _ = make_world(GivenSettings({"world": {"agents": team}}))
     return Solver(world).optimum()

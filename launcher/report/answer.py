@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from rich.filesize import decimal
 
-from launcher.estimates import Estimate
 from launcher.report import plots
 from launcher.report.page import Part, Tile
+from launcher.results.estimates import Estimate
 
 
 @dataclass(frozen=True)

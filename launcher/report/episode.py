@@ -9,9 +9,9 @@ import duckdb
 
 from launcher.report.network import MOST_AGENTS, agent_menu, by_sight, sight_formula
 from launcher.report.page import BLUE, FAINT, INK, ORANGE, Figure, Part, Row
-from nearsight.description import Variable
-from nearsight.trace_contents import RecordedRound, recorded_rounds, variables_of
-from nearsight.trace_tables import describe
+from nearsight.specs import Variable
+from nearsight.trace.rounds import RecordedRound, recorded_rounds, variables_of
+from nearsight.trace.sql import describe
 
 MOST_TICKS = 60
 MOST_NUMBERS = 600_000

@@ -5,7 +5,7 @@ import duckdb
 
 from launcher.report.page import BLUE, FAINT, INK, ORANGE, PALE, Figure, Part
 from launcher.report.plots import SHORT_NUMBERS
-from nearsight.trace_tables import rows_of, server_name
+from nearsight.trace.sql import rows_of, server_name
 
 MOST_IN_MATRIX = 24
 MOST_LIFELINES = 4

@@ -52,7 +52,7 @@ def network(description: dict[str, Any], reach: float) -> Part:
     ]
     text = "Choose an agent and a distance to see who is in its sight."
     if description["moving"]:
-        text += " In this run, state or chance hides some of them: the episode below shows which."
+        text += " In this run, states or misses hide some of them. The episode below shows which."
     if (len(nodes), len(links)) != (len(names), whole.number_of_edges()):
         text += f" Only the first {len(nodes)} agents and {len(links):,} links are drawn."
     chart = _chart(names, widest, int(min(reach, widest)))

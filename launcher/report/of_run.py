@@ -2,19 +2,19 @@
 
 from typing import Any
 
-from launcher.estimates import Estimate
-from launcher.experiment_file import Table
-from launcher.frames import as_text
 from launcher.report import answer, plots
 from launcher.report.episode import episode
 from launcher.report.messages import sequence, who_talks
 from launcher.report.network import network
 from launcher.report.page import Page, Part, TextTable
-from nearsight.run_folder import Run
-from nearsight.trace_tables import connect, describe
+from launcher.results.estimates import Estimate
+from launcher.results.frames import as_text
+from nearsight.run_folder import RunFolder
+from nearsight.settings.toml_files import TomlTable
+from nearsight.trace.sql import connect, describe
 
 
-def run_page(run: Run) -> Page:
+def run_page(run: RunFolder) -> Page:
     summary, settings = run.summary, run.settings
     chosen = _point(summary, summary)
     tried = [_point(trial, summary) for trial in summary.get("distances", [summary])]
@@ -41,7 +41,7 @@ def _point(trial: dict[str, Any], summary: dict[str, Any]) -> answer.Point:
     return answer.Point("this run", trial["distance"], value, *costs, summary.get("optimum"))
 
 
-def _learning(run: Run) -> Part:
+def _learning(run: RunFolder) -> Part:
     rows = [
         plots.mark(f"distance {at.distance}", at.steps, Estimate(at.training_return, None, None))
         for at in run.curve.itertuples()
@@ -52,7 +52,7 @@ def _learning(run: Run) -> Part:
     return Part("Learning", text, [plots.curves(rows)])
 
 
-def _from_trace(run: Run, settings: Table, chosen: answer.Point) -> list[Part]:
+def _from_trace(run: RunFolder, settings: TomlTable, chosen: answer.Point) -> list[Part]:
     if not settings["trace"]["enabled"]:
         return [Part("Messages", "This run kept no trace, because trace.enabled is false.")]
     description, measured = describe(run.trace_folder), settings["view"]["variables"]
@@ -65,7 +65,7 @@ def _from_trace(run: Run, settings: Table, chosen: answer.Point) -> list[Part]:
         ]
 
 
-def _settings(settings: Table) -> TextTable:
+def _settings(settings: TomlTable) -> TextTable:
     rows = [
         (name, ", ".join(f"{key} = {as_text(value)}" for key, value in section.items()))
         for name, section in settings.items()

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from environment_server.schedules import first_good_enough
-from launcher.estimates import Estimate, estimate
-from launcher.experiment_file import Table
+from environment_server.training.schedules import first_good_enough
 from launcher.report import answer, plots
 from launcher.report.of_run import what_ran
 from launcher.report.page import COLOURS, Page, Part, Row, TextTable
+from launcher.results.estimates import Estimate, estimate
 from launcher.sweeps.folder import Finished, Sweep
 from launcher.sweeps.grid import describe
 from launcher.sweeps.tables import combinations
 from nearsight.errors import BadInput
+from nearsight.settings.toml_files import TomlTable
 
 MOST_RANKED = 40
 CURVE_POINTS = 100
@@ -49,7 +49,7 @@ def sweep_page(sweep: Sweep) -> Page:
     return Page(f"A sweep of {len(cells)} runs{subject}", lead, answer.tiles(best, tried), parts)
 
 
-def _name(settings: Table) -> str:
+def _name(settings: TomlTable) -> str:
     return describe(settings) or "all runs"
 
 

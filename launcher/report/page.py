@@ -10,8 +10,8 @@ import altair as alt
 import jinja2
 import vl_convert
 
-from launcher.frames import as_frame, write_csv
-from nearsight.run_folder import atomically
+from launcher.results.frames import as_frame, write_csv
+from nearsight.system.files import atomically
 
 Row = dict[str, Any]
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import altair as alt
 
-from launcher.estimates import Estimate
 from launcher.report.page import BLUE, FAINT, Figure, Row
+from launcher.results.estimates import Estimate
 
 WIDTH, WIDE, HEIGHT = 400, 890, 240
 SHORT_NUMBERS = "format(datum.value, '~s')"

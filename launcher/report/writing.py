@@ -9,8 +9,8 @@ from launcher.report.of_sweep import sweep_page
 from launcher.report.page import FORMATS, export, write_page
 from launcher.sweeps.folder import Sweep
 from nearsight.errors import BadInput
-from nearsight.run_folder import Run, open_run
-from nearsight.sections import suggest
+from nearsight.run_folder import RunFolder
+from nearsight.settings.validation import suggest
 
 
 def write_report(folder: Path, formats: Sequence[str]) -> dict[str, Any]:
@@ -20,8 +20,8 @@ def write_report(folder: Path, formats: Sequence[str]) -> dict[str, Any]:
             raise BadInput(f"--export {kind}: there is no such format. {suggest(kind, FORMATS)}")
     if Sweep(folder).manifest_file.exists():
         page = sweep_page(Sweep(folder))
-    elif Run(folder).manifest_file.exists():
-        page = run_page(open_run(folder))
+    elif RunFolder(folder).manifest_file.exists():
+        page = run_page(RunFolder.open(folder))
     else:
         raise BadInput(f"{folder} is not a run or a sweep: it has no run.json and no sweep.json.")
     files = [write_page(page, folder / "report.html")]

@@ -1,6 +1,5 @@
 """A cell is one run of a sweep. Its id is a hash of everything that decides its result."""
 
-import copy
 import functools
 import hashlib
 import json
@@ -9,28 +8,28 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from launcher.experiment_file import Table
-from launcher.planning import make_plan
+from launcher.experiments.planning import make_plan
 from launcher.sweeps.grid import Grid, describe
 from nearsight.errors import BadInput
-from nearsight.plugins import file_of
+from nearsight.settings.named_files import replace_files
+from nearsight.settings.toml_files import TomlTable
 
 
 @dataclass(frozen=True)
 class Cell:
     id: str
-    varied: Table
-    table: Table
+    varied: TomlTable
+    table: TomlTable
     """All settings, with defaults filled in, and with the user's files as paths."""
 
 
-def plan_cells(grid: Grid) -> list[tuple[Table, Cell | str]]:
+def plan_cells(grid: Grid) -> list[tuple[TomlTable, Cell | str]]:
     """Each point of the grid with its cell, or with the reason why it cannot run."""
     digest, release = functools.cache(_digest), version("nearsight")
-    planned: list[tuple[Table, Cell | str]] = []
+    planned: list[tuple[TomlTable, Cell | str]] = []
     for point in grid.points():
         try:
-            table = make_plan(grid.request(point)).experiment.model_dump(exclude_none=True)
+            table = make_plan(grid.settings_at(point)).experiment.model_dump(exclude_none=True)
         except BadInput as error:
             planned.append((point, str(error)))
         else:
@@ -40,16 +39,9 @@ def plan_cells(grid: Grid) -> list[tuple[Table, Cell | str]]:
     return planned
 
 
-def with_paths(table: Table, replace: Callable[[Path], str] = str) -> Table:
+def with_paths(table: TomlTable, replace: Callable[[Path], str] = str) -> TomlTable:
     """Plain settings, in which the path of each input file and plug-in has been replaced."""
-    table = copy.deepcopy(table)
-    for section in (table["world"], table["learner"]):
-        for key, value in section.items():
-            if isinstance(value, Path):
-                section[key] = replace(value)
-            elif source := file_of(value):
-                section[key] = f"{replace(source)}:{value.rpartition(':')[2]}"
-    return table
+    return replace_files(table, lambda file: file.spelled(replace(file.path)))
 
 
 def _digest(path: Path) -> str:
@@ -57,7 +49,7 @@ def _digest(path: Path) -> str:
         return f"{hashlib.file_digest(file, 'sha256').hexdigest()}/{path.name}"
 
 
-def _refuse_mistakes(grid: Grid, planned: list[tuple[Table, Cell | str]]) -> None:
+def _refuse_mistakes(grid: Grid, planned: list[tuple[TomlTable, Cell | str]]) -> None:
     """A grid may have corners that make no sense, but a value that works nowhere is a mistake."""
     errors = [cell for _, cell in planned if isinstance(cell, str)]
     if len(errors) == len(planned):

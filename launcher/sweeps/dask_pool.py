@@ -13,16 +13,18 @@ from pathlib import Path
 
 import distributed
 
-from launcher.experiment_file import Request, Table
-from launcher.run_writer import write_json, write_settings
+from launcher.experiments.given import GivenSettings
+from launcher.runs.writer import write_settings
 from launcher.sweeps.cells import Cell, with_paths
+from launcher.sweeps.dispatcher import Dispatcher
 from launcher.sweeps.pool import Endings, Pool
-from launcher.sweeps.runners import Runners
 from nearsight.errors import BadInput, RunFailed
-from nearsight.plugins import file_of
-from nearsight.run_folder import Run
+from nearsight.run_folder import RunFolder
+from nearsight.settings.named_files import named_files
+from nearsight.settings.toml_files import TomlTable
+from nearsight.system.files import write_json
 
-_workers_runners = Runners()
+_dispatcher = Dispatcher()
 
 
 class DaskPool(Pool):
@@ -53,11 +55,11 @@ class DaskPool(Pool):
                     yield cells[folder], None
                 future.release()
             with contextlib.suppress(Exception):  # A cluster that has gone needs no tidying.
-                client.run(_retire_idle)
+                client.run(_stop_idle)
 
 
-def _pack(cell: Cell, read: Callable[[Path], bytes]) -> tuple[Table, dict[str, bytes]]:
-    """Files are named by their contents, so that a worker's runners load each plug-in only once."""
+def _pack(cell: Cell, read: Callable[[Path], bytes]) -> tuple[TomlTable, dict[str, bytes]]:
+    """Files are named by their contents, so that a worker process loads each plug-in once."""
     files = {}
 
     def enclose(path: Path) -> str:
@@ -68,7 +70,7 @@ def _pack(cell: Cell, read: Callable[[Path], bytes]) -> tuple[Table, dict[str, b
     return with_paths(cell.table, enclose), files
 
 
-def _run_there(table: Table, files: dict[str, bytes], checkpoints: bool, wanted: str) -> bytes:
+def _run_there(table: TomlTable, files: dict[str, bytes], checkpoints: bool, wanted: str) -> bytes:
     worker = distributed.get_worker()
     if (own := version("nearsight")) != wanted:
         raise RunFailed(f"The worker {worker.address} has Nearsight {own}, not {wanted}.")
@@ -78,26 +80,25 @@ def _run_there(table: Table, files: dict[str, bytes], checkpoints: bool, wanted:
             (inputs / name).parent.mkdir(parents=True, exist_ok=True)
             (whole := Path(scratch, "input")).write_bytes(data)
             whole.replace(inputs / name)  # Another thread's cell may be reading it.
-        _workers_runners.run(table, inputs, folder := Path(scratch, "run"), checkpoints)
+        _dispatcher.run(table, inputs, folder := Path(scratch, "run"), checkpoints)
         with zipfile.ZipFile(archive := io.BytesIO(), "w") as packing:
             for path in folder.rglob("*"):
                 packing.write(path, path.relative_to(folder))
         return archive.getvalue()
 
 
-def _retire_idle() -> None:
-    _workers_runners.retire_idle()
+def _stop_idle() -> None:
+    _dispatcher.stop_idle()
 
 
 def _unpack(archive: bytes, cell: Cell, folder: Path) -> None:
     """Leave the folder as a local run would have: it must name no path of the worker's."""
-    run = Run(folder.with_name(f".{folder.name}.partial"))
+    run = RunFolder(folder.with_name(f".{folder.name}.partial"))
     for stale in (run.folder, folder):
         shutil.rmtree(stale, ignore_errors=True)
     zipfile.ZipFile(io.BytesIO(archive)).extractall(run.folder)
     names = {section: cell.table[section]["name"] for section in ("world", "learner")}
-    code = ((section, *each) for section in names for each in cell.table[section].items())
-    renamed = {f"{section}.{key}": value for section, key, value in code if file_of(value)}
-    write_settings(run, Request.read(run.settings_file, renamed).table)
+    renamed = {file.key: file.spelled(file.path) for file in named_files(cell.table) if file.member}
+    write_settings(run, GivenSettings.read(run.settings_file, renamed).table)
     write_json(run.summary_file, run.summary | names | {"folder": str(folder)})
     run.folder.rename(folder)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from launcher.experiment_file import Table
 from nearsight.errors import BadInput
-from nearsight.run_folder import Run
+from nearsight.run_folder import RunFolder
+from nearsight.settings.toml_files import TomlTable
 
 FORMAT = 1
 
@@ -15,8 +15,8 @@ FORMAT = 1
 @dataclass(frozen=True)
 class Finished:
     id: str
-    varied: Table
-    run: Run
+    varied: TomlTable
+    run: RunFolder
     summary: dict[str, Any]
 
 
@@ -26,8 +26,8 @@ class Sweep:
         self.manifest_file = folder / "sweep.json"
         self.cells_folder = folder / "cells"
 
-    def run(self, cell_id: str) -> Run:
-        return Run(self.cells_folder / cell_id)
+    def run(self, cell_id: str) -> RunFolder:
+        return RunFolder(self.cells_folder / cell_id)
 
     @property
     def manifest(self) -> dict[str, Any]:

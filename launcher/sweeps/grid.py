@@ -6,31 +6,34 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from launcher.experiment_file import Request, Table, parse_overrides
+from launcher.experiments.given import GivenSettings, parse_overrides
 from nearsight.errors import BadInput
-from nearsight.sections import validate
-from nearsight.settings import Experiment
+from nearsight.settings.experiment import Experiment
+from nearsight.settings.toml_files import TomlTable
+from nearsight.settings.validation import validate
 
 DEFAULT_SEEDS = 10
 """With fewer, a 95% bootstrap interval covers the truth far less often than it says."""
 MAX_CELLS = 10_000
 CASES = "cases"
 
-Axis = list[Table]
+Axis = list[TomlTable]
 """Alternatives, each of which sets one or more dotted keys."""
 
 
 @dataclass(frozen=True)
 class Grid:
-    base: Request
+    base: GivenSettings
     axes: list[Axis]
     """The last holds the seeds."""
     typed: frozenset[str] = frozenset()
     """Keys that were varied on the command line, whose paths start where that was typed."""
 
     @classmethod
-    def read(cls, request: Request, varied: Iterable[str] = (), seeds: int | None = None) -> "Grid":
-        table = dict(request.table)
+    def read(
+        cls, given: GivenSettings, varied: Iterable[str] = (), seeds: int | None = None
+    ) -> "Grid":
+        table = dict(given.table)
         in_file = table.pop("sweep", {})
         if not isinstance(in_file, dict):
             raise BadInput('sweep should be a table, as in [sweep] "view.distance" = [0, 1].')
@@ -38,7 +41,7 @@ class Grid:
         if seeds and "seed" in typed:
             raise BadInput("Give either --seeds or --vary seed=..., not both.")
         # As with any other setting, the command line wins over the file.
-        lists = {key: each for key, each in _dotted(in_file) if key not in request.overridden}
+        lists = {key: each for key, each in _dotted(in_file) if key not in given.overridden}
         lists |= typed
         own_seeds = lists.pop("seed", None)
         if seeds or own_seeds is None:
@@ -46,19 +49,19 @@ class Grid:
             own_seeds = list(range(first, first + (seeds or DEFAULT_SEEDS)))
         axes = list(itertools.starmap(_axis, (lists | {"seed": own_seeds}).items()))
         _check(axes)
-        return cls(replace(request, table=table), axes, frozenset(typed))
+        return cls(replace(given, table=table), axes, frozenset(typed))
 
     @property
     def keys(self) -> list[str]:
         return [key for axis in self.axes for key in _keys(axis)]
 
-    def points(self) -> Iterator[Table]:
+    def points(self) -> Iterator[TomlTable]:
         for choices in itertools.product(*self.axes):
             yield {key: value for choice in choices for key, value in choice.items()}
 
-    def request(self, point: Table) -> Request:
-        request = self.base.with_overrides(point)
-        return replace(request, overridden=self.base.overridden - set(point) | self.typed)
+    def settings_at(self, point: TomlTable) -> GivenSettings:
+        given = self.base.with_overrides(point)
+        return replace(given, overridden=self.base.overridden - set(point) | self.typed)
 
 
 def _parse_varied(assignment: str) -> tuple[str, list[Any]]:
@@ -107,5 +110,5 @@ def _check(axes: list[Axis]) -> None:
                 raise BadInput(f"The sweep lists {describe(choice)} twice.")
 
 
-def describe(settings: Table) -> str:
+def describe(settings: TomlTable) -> str:
     return ", ".join(f"{key} = {value}" for key, value in settings.items())

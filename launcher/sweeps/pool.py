@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 from launcher.sweeps.cells import Cell, with_paths
-from launcher.sweeps.runners import Runners
+from launcher.sweeps.dispatcher import Dispatcher
 
 MEMORY_SHARE = 0.75
-RUNNER_MB = 500
+WORKER_MB = 500
 GROUPS, OWN_GROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 Endings = Generator[tuple[Cell, BaseException | None], None, None]
@@ -31,11 +31,11 @@ class LocalPool(Pool):
 
     def run(self, cells: Mapping[Path, Cell], checkpoints: bool) -> Endings:
         largest = max(cell.table["cluster"]["memory_mb"] for cell in cells.values())
-        runners, threads = Runners(), ThreadPoolExecutor(self._workers or fitting(largest))
+        dispatcher, threads = Dispatcher(), ThreadPoolExecutor(self._workers or fitting(largest))
         try:
             futures = {
                 threads.submit(
-                    runners.run, with_paths(cell.table), Path(), folder, checkpoints
+                    dispatcher.run, with_paths(cell.table), Path(), folder, checkpoints
                 ): cell
                 for folder, cell in cells.items()
             }
@@ -43,14 +43,14 @@ class LocalPool(Pool):
                 yield futures[future], future.exception()
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
-            runners.interrupt()
+            dispatcher.interrupt()
             threads.shutdown()
-            runners.retire_idle()
+            dispatcher.stop_idle()
 
 
 def fitting(memory_mb: float) -> int:
     """One cell a core, or fewer if they would not fit in memory should all fill their tables."""
-    in_memory = int(MEMORY_SHARE * _memory() / 2**20 / (memory_mb + RUNNER_MB))
+    in_memory = int(MEMORY_SHARE * _memory() / 2**20 / (memory_mb + WORKER_MB))
     return max(1, min(_cores(), in_memory))
 
 

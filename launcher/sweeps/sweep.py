@@ -6,13 +6,13 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from launcher.run_writer import locked, write_json
 from launcher.sweeps.cells import Cell, plan_cells
 from launcher.sweeps.folder import FORMAT, Sweep
 from launcher.sweeps.grid import Grid, describe
 from launcher.sweeps.pool import Pool
 from launcher.sweeps.tables import write_tables
 from nearsight.errors import BadInput, Interrupted
+from nearsight.system.files import locked, write_json
 
 log = logging.getLogger(__name__)
 

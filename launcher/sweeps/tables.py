@@ -6,10 +6,10 @@ Neither holds a timing, so they are the same wherever the cells ran.
 from collections.abc import Iterable
 from typing import Any
 
-from launcher.estimates import STATISTICS, estimate
-from launcher.experiment_file import Table
-from launcher.frames import as_frame, write_csv, write_parquet
+from launcher.results.estimates import STATISTICS, estimate
+from launcher.results.frames import as_frame, write_csv, write_parquet
 from launcher.sweeps.folder import Finished, Sweep
+from nearsight.settings.toml_files import TomlTable
 
 METRICS = ("value", "share_of_optimum", "distance", "bytes_per_step", "memory_bytes", "steps")
 
@@ -20,16 +20,16 @@ def metrics(summary: dict[str, Any]) -> dict[str, float]:
     return found | {f"events.{name}": rate for name, rate in summary.get("events", {}).items()}
 
 
-def combinations(cells: Iterable[Finished]) -> list[tuple[Table, list[Finished]]]:
+def combinations(cells: Iterable[Finished]) -> list[tuple[TomlTable, list[Finished]]]:
     """The cells that differ only in their seed, with the settings that they share."""
-    groups: dict[str, tuple[Table, list[Finished]]] = {}
+    groups: dict[str, tuple[TomlTable, list[Finished]]] = {}
     for cell in cells:
         shared = {key: value for key, value in cell.varied.items() if key != "seed"}
         groups.setdefault(repr(shared), (shared, []))[1].append(cell)
     return list(groups.values())
 
 
-def cell_rows(sweep: Sweep) -> list[Table]:
+def cell_rows(sweep: Sweep) -> list[TomlTable]:
     summaries = {cell.id: cell.summary for cell in sweep.finished()}
     return [
         {
@@ -44,7 +44,7 @@ def cell_rows(sweep: Sweep) -> list[Table]:
     ]
 
 
-def result_rows(sweep: Sweep) -> list[Table]:
+def result_rows(sweep: Sweep) -> list[TomlTable]:
     rows = []
     for settings, cells in combinations(sweep.finished()):
         measured = [metrics(cell.summary) for cell in cells]
@@ -58,7 +58,7 @@ def result_rows(sweep: Sweep) -> list[Table]:
     return rows
 
 
-def write_tables(sweep: Sweep) -> list[Table]:
+def write_tables(sweep: Sweep) -> list[TomlTable]:
     keys, results = sweep.manifest["keys"], result_rows(sweep)
     frames = {
         "cells": as_frame(cell_rows(sweep), [*keys, *METRICS]),

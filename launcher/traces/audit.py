@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from launcher.experiment_file import read_toml
-from launcher.traces.distances import Ruler
-from nearsight.description import EVERYONE
+from launcher.traces.distances import TrueDistances
 from nearsight.errors import BadInput, RunFailed
-from nearsight.run_folder import Run
-from nearsight.settings import Experiment, as_number
-from nearsight.trace_contents import RecordedRound, UnreadableMessage, recorded_rounds, variables_of
-from nearsight.trace_tables import connect, describe
+from nearsight.run_folder import RunFolder
+from nearsight.settings.experiment import Experiment, as_number
+from nearsight.settings.toml_files import read_toml
+from nearsight.specs import EVERYONE
+from nearsight.trace.rounds import RecordedRound, UnreadableMessage, recorded_rounds, variables_of
+from nearsight.trace.sql import connect, describe
 from nearsight.view import NOBODY, Letter, Roster
 
 Faults = Iterator[str]
 
 
-def audit(run: Run) -> dict[str, Any]:
+def audit(run: RunFolder) -> dict[str, Any]:
     """Say how much was checked, or raise RunFailed at the first leak."""
     auditor = Auditor(run)
     try:
@@ -42,12 +42,12 @@ def audit(run: Run) -> dict[str, Any]:
 
 
 class Auditor:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunFolder) -> None:
         description = describe(run.trace_folder)
         experiment = Experiment.model_validate(read_toml(run.settings_file))
         self._view, self._mail = experiment.view, experiment.mail
         self._names, self._variables = description["agents"], variables_of(description)
-        self._ruler = Ruler(description, experiment.view.model_dump())
+        self._true_distances = TrueDistances(description, experiment.view.model_dump())
         # By batch, for the episode under way:
         self._seen: defaultdict[int, dict[int, RecordedRound]] = defaultdict(dict)
         self._posted: defaultdict[int, dict[tuple[int, int], list[Any]]] = defaultdict(dict)
@@ -100,13 +100,13 @@ class Auditor:
             yield f"the {what} of an agent that does not exist"
         if what != "mail" and not self._view.variables and (self._view.through or self._view.miss):
             reach = min(reach, EVERYONE - 1)  # Here "all" still needs a path.
-        far = _picked(self._ruler.from_agent(agent, then.states), others) > reach
+        far = _picked(self._true_distances.from_agent(agent, then.states), others) > reach
         if far.any():
             other = self._names[np.broadcast_to(others, far.shape)[far][0]]
             yield f"the {what} of agent {other}, which was farther than {reach}"
 
     def _wrong_distances(self, agent: int, roster: Roster, then: RecordedRound) -> Faults:
-        true = _picked(self._ruler.from_agent(agent, then.states), roster.agents)
+        true = _picked(self._true_distances.from_agent(agent, then.states), roster.agents)
         if (true != roster.distances).any():
             yield "a distance that is not the visible agent's"
 
@@ -134,7 +134,7 @@ class Auditor:
                 others = now.rewarded[agent] if now.rewarded else before.views[agent].roster.agents
                 yield from self._beyond("reward", agent, others, before, reach)
             else:
-                near = self._ruler.from_agent(agent, before.states) <= reach
+                near = self._true_distances.from_agent(agent, before.states) <= reach
                 others = np.where(near, np.arange(len(near))[:, None], NOBODY)
             due = _picked(now.rewards, others).sum(axis=0, dtype=float) / (others >= 0).sum(axis=0)
         if (np.abs(now.outcomes[agent].reward - due) > 1e-6 * np.abs(due)).any():

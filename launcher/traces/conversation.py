@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearsight.run_folder import Run
-from nearsight.trace_contents import RecordedRound, recorded_rounds, variables_of
-from nearsight.trace_tables import describe
+from nearsight.run_folder import RunFolder
+from nearsight.trace.rounds import RecordedRound, recorded_rounds, variables_of
+from nearsight.trace.sql import describe
 from nearsight.view import NOBODY, Outcome, View
 
 Line = dict[str, Any]
@@ -16,7 +16,7 @@ NUMBERS_SHOWN = 8
 
 
 class Conversation:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunFolder) -> None:
         self._folder = run.trace_folder
         self.description = describe(self._folder)
         self._names, self._actions = self.description["agents"], self.description["actions"]

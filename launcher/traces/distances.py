@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearsight.description import EVERYONE
-from nearsight.trace_contents import variables_of
+from nearsight.specs import EVERYONE
+from nearsight.trace.rounds import variables_of
 
 Distances = NDArray[np.float64]
 
 
-class Ruler:
+class TrueDistances:
     def __init__(self, description: dict[str, Any], view: dict[str, Any]) -> None:
         self._view = view
         self._variables = {

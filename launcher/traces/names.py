@@ -5,8 +5,8 @@ import unicodedata
 from typing import Any
 
 from nearsight.errors import BadInput
-from nearsight.sections import suggest
-from nearsight.trace_tables import NEVER
+from nearsight.settings.validation import suggest
+from nearsight.trace.sql import NEVER
 
 
 def agent_id(description: dict[str, Any], name: str) -> int:

@@ -7,18 +7,18 @@ from typing import Any
 import duckdb
 
 from nearsight.errors import BadInput
-from nearsight.run_folder import Run
-from nearsight.trace_tables import connect
+from nearsight.run_folder import RunFolder
+from nearsight.trace.sql import connect
 
 DECODED_TABLES = ("truth", "views", "letters")
 
 
-def query(run: Run, sql: str) -> Iterator[tuple[Any, ...]]:
+def query(run: RunFolder, sql: str) -> Iterator[tuple[Any, ...]]:
     """The names of the columns, and then the rows."""
     with connect(run.trace_folder) as database:
         for table in DECODED_TABLES:  # Decoding takes a while, so it waits to be asked for.
             if re.search(rf"\b{table}\b", sql, re.IGNORECASE):
-                from nearsight.trace_frames import contents_frame
+                from nearsight.trace.frames import contents_frame
 
                 database.register(table, contents_frame(run.trace_folder, table))
         try:

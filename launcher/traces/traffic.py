@@ -4,14 +4,14 @@ from typing import Any
 
 import duckdb
 
-from nearsight.run_folder import Run
-from nearsight.trace_format import losses
-from nearsight.trace_tables import connect, describe, rows_of, server_name
+from nearsight.run_folder import RunFolder
+from nearsight.trace.format import losses
+from nearsight.trace.sql import connect, describe, rows_of, server_name
 
 COUNTS = ("delivered", "lost", "late", "refused")
 
 
-def traffic(run: Run) -> dict[str, Any]:
+def traffic(run: RunFolder) -> dict[str, Any]:
     description = describe(run.trace_folder)
     with connect(run.trace_folder) as database:
         totals = ", ".join(f"sum({name}) AS {name}" for name in ("bytes", *COUNTS))

@@ -5,10 +5,11 @@ import runpy
 import nbclient
 import nbformat
 import pytest
-from processes import serve_to_bare_agents
-from support import ROOT, SMALL, cli_json, in_this_process, sets
 
 import nearsight
+
+from support.processes import serve_to_bare_agents
+from support.running import ROOT, SMALL, cli_json, in_this_process, sets
 
 PROGRAMS = ROOT / "tests" / "release" / "programs"
 

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, in_this_process, sets
 
 import nearsight
+
+from support.running import ROOT, in_this_process, sets
 
 RELEASE = ROOT / "tests" / "release"
 LEARNERS = ["pja", "independent", "pairwise", "dvf", "max-plus", "actor-critic", "poem"]

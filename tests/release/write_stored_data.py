@@ -52,9 +52,10 @@ def nearsight(*arguments, settings=""):
 
 def write_unfinished_run():
     """The `pja` run again, stopped after its first checkpoint with its trace still in logs."""
+    from launcher.experiment_file import Request
+
     from environment_server import steps
     from launcher import in_process, planning, runs
-    from launcher.experiment_file import Request
     from nearsight.errors import Interrupted
 
     def stop_after_a_checkpoint(server):

@@ -1,0 +1,16 @@
+"""The baseline that acts at random."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from nearsight.learner import Episode, Learner
+
+
+class RandomActions(Learner):
+    defaults: ClassVar[dict[str, Any]] = {"training.steps": 0}
+
+    async def play(self, episode: Episode) -> None:
+        any_actions = np.zeros(episode.view.copies, np.uint8)
+        while not episode.over:
+            await episode.act(episode.explore(any_actions, chance=1))

@@ -1,0 +1,1 @@
+"""What a run does: schedules, their stages and episodes, and the checkpoints between them."""

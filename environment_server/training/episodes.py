@@ -1,0 +1,164 @@
+"""Plays one episode in every copy of the world."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from environment_server.mail import MailRouter
+from environment_server.plan import Plan
+from environment_server.rounds import AgentFault, Rounds, all_of_kind, in_turns
+from environment_server.tracing.payloads import Truth
+from environment_server.tracing.recorder import RoundContext
+from environment_server.training.journal import Journal
+from environment_server.views import ViewBuilder, Visibility
+from environment_server.worlds.guard import WorldGuard
+from nearsight.protocol.bitpack import BitPacker, OutOfRange
+from nearsight.protocol.messages import MAX_BATCHES, Act, Begin, Done, Inbox, Message, Post, Request
+from nearsight.specs import Sight, state_dtype
+from nearsight.view import JointActions
+from nearsight.world import State
+
+SMALLEST_SPLIT = 8192
+"""With fewer copies than this, a second message costs more than the overlap gains."""
+
+
+@dataclass(frozen=True)
+class EpisodeSpec:
+    place: tuple[object, ...]
+    """Where this episode comes in the schedule. It decides every random number."""
+    sight: Sight
+    copies: int
+    ticks: int
+    """With none, the episode is over as it begins: agents see no world, and can only send mail."""
+    learning: bool
+    progress: float = 1.0
+
+
+@dataclass
+class EpisodeResult:
+    returns: NDArray[np.float64]
+    """Each copy's discounted sum of the team's mean reward."""
+    steps: int = 0
+    mail_rounds: int = 0
+    events: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    exhausted: list[int] = field(default_factory=list)
+    undelivered: list[RoundContext] = field(default_factory=list)
+
+
+async def play_episode(
+    plan: Plan, rounds: Rounds, journal: Journal, spec: EpisodeSpec
+) -> EpisodeResult:
+    """Large episodes run as two batches, so the server steps one while agents act on the other."""
+    result = EpisodeResult(np.zeros(spec.copies))
+    shares = np.array_split(result.returns, MAX_BATCHES if spec.copies >= SMALLEST_SPLIT else 1)
+    batches = [_Batch(plan, rounds, journal, spec, result, *share) for share in enumerate(shares)]
+    await in_turns(batch.play() if spec.ticks else batch.exchange_mail() for batch in batches)
+    for context in result.undelivered:
+        rounds.recorder.letters(context)
+    journal.episodes += 1
+    journal.ticks += spec.ticks + 1
+    return result
+
+
+class _Batch:
+    """The copies of an episode that travel in one message."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        rounds: Rounds,
+        journal: Journal,
+        spec: EpisodeSpec,
+        result: EpisodeResult,
+        index: int,
+        returns: NDArray[np.float64],
+    ) -> None:
+        self._plan, self._rounds, self._spec, self._result = plan, rounds, spec, result
+        self._index, self._returns, self._copies = index, returns, len(returns)
+        self._place = (*spec.place, index)
+        self._builder = ViewBuilder(plan, spec.sight, self._copies, with_rewards=spec.learning)
+        # Sight and mail draw from their own generators, so the world's draws never depend on them.
+        self._sight_rng = np.random.default_rng(plan.seed("sight", *self._place))
+        self._mail = MailRouter(plan, self._copies, journal.steps, self._place)
+        phase = "training" if spec.learning else "evaluation"
+        self._context = functools.partial(
+            RoundContext, phase, journal.episodes, journal.ticks, index, self._copies
+        )
+        self._tick = 0
+        self._now: Visibility
+
+    async def play(self) -> None:
+        plan, builder = self._plan, self._builder
+        world = WorldGuard(plan.world, self._copies, plan.seed("world", *self._place))
+        packer = BitPacker("actions", list(map(len, plan.layout.actions)), self._copies)
+        over = world.over
+        replies = await self._begin(world.state, over)
+        while not over:
+            actions = _joint_action(all_of_kind(Act, replies), packer, world.state)
+            rewards = world.step(actions, self._returns)
+            before, self._now = self._now, builder.visibility(world.state, self._sight_rng)
+            self._tick += 1
+            self._result.steps += self._copies
+            for name, count in world.state.events.items():
+                self._result.events[name] += count
+            over = world.over or self._tick == self._spec.ticks
+            ticks = builder.ticks(self._index, before, actions, rewards, self._now, over)
+            replies = await self._ask(ticks, Truth(self._now, before, actions, rewards), over)
+        self._end(replies)
+
+    async def exchange_mail(self) -> None:
+        """The protocol begins each episode with a view, so agents are sent one of zeros."""
+        layout = self._plan.layout
+        agents, variables = len(layout.agents), len(layout.variables)
+        zeros = np.zeros((agents, variables, self._copies), state_dtype(layout.variables))
+        nobody = np.zeros((agents, self._copies), np.bool_)
+        self._end(await self._begin(State(zeros, deciding=nobody), over=True))
+
+    async def _begin(self, state: State, over: bool) -> list[Message]:
+        spec, self._now = self._spec, self._builder.visibility(state, self._sight_rng)
+        shared = self._index, self._copies, spec.learning, spec.progress, spec.sight, over
+        begins = (
+            Begin(*shared, self._plan.seed(agent, *self._place), view)
+            for agent, view in enumerate(self._builder.views(self._now))
+        )
+        return await self._ask(begins, Truth(self._now), over)
+
+    async def _ask(self, requests: Iterable[Request], truth: Truth, over: bool) -> list[Message]:
+        """Send the requests, relay mail for as long as agents talk, and return their answers."""
+        replies = await self._rounds.post(requests, self._context(self._tick, truth))
+        while isinstance(replies[0], Post) and (self._spec.learning or not over):
+            posts = all_of_kind(Post, replies)
+            inboxes, deliveries = self._mail.deliver(posts, self._now, self._tick, over)
+            self._result.mail_rounds += 1
+            replies = await self._rounds.post(
+                (Inbox(self._index, letters) for letters in inboxes),
+                self._context(self._tick, None, deliveries),
+            )
+        return replies
+
+    def _end(self, replies: list[Message]) -> None:
+        self._result.undelivered.append(self._context(self._tick, None, self._mail.undelivered()))
+        dones = all_of_kind(Done, replies)
+        self._result.exhausted += [agent for agent, done in enumerate(dones) if done.exhausted]
+
+
+def _joint_action(acts: list[Act], packer: BitPacker, state: State) -> JointActions:
+    for agent, act in enumerate(acts):
+        if len(act.actions) != packer.row_bytes:
+            raise AgentFault(
+                agent, f"its actions take {len(act.actions)} bytes, not {packer.row_bytes}"
+            )
+    try:
+        actions = packer.unpack(b"".join([act.actions for act in acts]), len(acts))
+    except OutOfRange as error:
+        raise AgentFault(error.row, "it chose an action that it does not have") from None
+    deciding = True if state.deciding is None else state.deciding
+    if state.allowed is not None:
+        allowed = np.take_along_axis(state.allowed, actions[:, None], axis=1)[:, 0]
+        for agent in np.flatnonzero((deciding & ~allowed).any(axis=1)).tolist():
+            raise AgentFault(agent, "it chose an action that was not allowed")
+    return actions if state.deciding is None else actions * state.deciding

@@ -1,0 +1,74 @@
+"""How far a run has got: one record for each stage of its schedule that has begun."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+CURVE_POINTS = 500
+
+
+class CurvePoint(BaseModel):
+    steps: int
+    seconds: float
+    episodes: int
+    total_return: float
+
+
+class Training(BaseModel):
+    kind: Literal["training"] = "training"
+    distance: int = 0
+    extension: bool = False
+    episodes: int = 0
+    steps: int = 0
+    seconds: float = 0
+    bytes_carried: int = 0
+    exhausted: list[int] = Field(default_factory=list)
+    curve: list[CurvePoint] = Field(default_factory=list)
+
+
+class MailRounds(BaseModel):
+    kind: Literal["study"] = "study"  # as checkpoints spell it
+    rounds: int = 0
+    seconds: float = 0
+    exhausted: bool = False
+    """Whether an agent said that it could learn no more."""
+
+
+class Evaluation(BaseModel):
+    kind: Literal["evaluation"] = "evaluation"
+    value: float = 0
+    blocks: list[float] = Field(default_factory=list)
+    """Mean returns of equal runs of episodes: enough for an interval, or a paired one."""
+    events: dict[str, float] = Field(default_factory=dict)
+    """Per agent and tick."""
+
+
+class Saving(BaseModel):
+    kind: Literal["saving"] = "saving"
+    checkpoint: int = 0
+    distance: int = 0
+    digest: str = ""
+    memory: int = 0
+    value_change: float | None = None
+
+
+class Loading(BaseModel):
+    kind: Literal["loading"] = "loading"
+    done: bool = False
+
+
+Record = Training | MailRounds | Evaluation | Saving | Loading
+
+
+class Journal(BaseModel):
+    distance: int = 0
+    """The distance that the agents' present state was learned at."""
+    episodes: int = 0
+    ticks: int = 0
+    rounds: int = 0
+    """These three number the trace."""
+    records: list[Annotated[Record, Field(discriminator="kind")]] = Field(default_factory=list)
+
+    @property
+    def steps(self) -> int:
+        return sum(record.steps for record in self.records if isinstance(record, Training))

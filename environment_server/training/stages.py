@@ -1,0 +1,226 @@
+"""The stages that schedules are made of: train, exchange mail, evaluate, save and load.
+
+Each stage keeps its progress in the journal. After a crash the schedule simply runs again from its
+start, and a stage that the journal shows as finished returns at once.
+"""
+
+import hashlib
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from environment_server.plan import Plan
+from environment_server.rounds import Rounds, all_of_kind
+from environment_server.training.checkpoints import Checkpoints, chunk_name
+from environment_server.training.episodes import EpisodeResult, EpisodeSpec, play_episode
+from environment_server.training.journal import (
+    CURVE_POINTS,
+    CurvePoint,
+    Evaluation,
+    Journal,
+    Loading,
+    MailRounds,
+    Saving,
+    Training,
+)
+from nearsight.errors import BadInput
+from nearsight.protocol.messages import CHUNK_BYTES, PROTOCOL, Chunk, Load, Ready, Save, Welcome
+
+StageRecord = TypeVar("StageRecord", Training, MailRounds, Evaluation, Saving, Loading)
+
+BLOCKS = 256
+TAIL = 5e-5
+"""Evaluation leaves out under 0.01% of the value, with a margin."""
+FIRST_CHECKPOINT_SECONDS = 2.0
+CHECKPOINT_SHARE = 0.02
+
+
+class Stages:
+    def __init__(
+        self, plan: Plan, rounds: Rounds, checkpoints: Checkpoints, clock: Callable[[], float]
+    ) -> None:
+        self.plan = plan
+        self.journal = Journal()
+        self.activity, self.fraction = "Starting", 0.0
+        self.checkpoint = 0
+        """The newest checkpoint's number."""
+        self._rounds, self._checkpoints, self._clock = rounds, checkpoints, clock
+        self._agents = range(len(plan.layout.agents))
+        self._stages_begun = 0
+        self._checkpoint_due = math.inf
+
+    async def start(self, run: str, checkpoint: int, journal: Journal) -> None:
+        """Welcome the agents, and take them back to a checkpoint unless it is 0."""
+        self.checkpoint, self.journal = checkpoint, journal
+        self._rounds.recorder.rewind(journal.rounds)
+        welcomes = (Welcome(PROTOCOL, run, self.plan.brief(agent)) for agent in self._agents)
+        all_of_kind(Ready, await self._rounds.post(welcomes))
+        if checkpoint:
+            await self._restore(checkpoint)
+        elif states := self.plan.first_states:
+            await self._send_states(
+                lambda agent, n: states[agent][n * CHUNK_BYTES : (n + 1) * CHUNK_BYTES]
+            )
+        self._checkpoint_due = self._clock() + FIRST_CHECKPOINT_SECONDS
+
+    async def train(self, distance: int, steps: int, extension: bool = False) -> Training:
+        """Learn for `steps` world steps. An extension explores as training did at its end."""
+        record, place = self._record(Training), self._stages_begun
+        if not record.episodes and place == len(self.journal.records):
+            record.distance = self.journal.distance = distance
+            record.extension = extension
+        settings, sight = self.plan.experiment.training, self.plan.experiment.view.sight(distance)
+        while record.steps < steps and not record.exhausted:
+            self.activity, self.fraction = "Training", record.steps / steps
+            ticks = min(settings.episode_ticks, math.ceil((steps - record.steps) / settings.copies))
+            ticks = settings.episode_ticks if settings.whole_episodes or settings.record else ticks
+            progress = 1.0 if extension else self.fraction
+            spec = EpisodeSpec(
+                (place, record.episodes), sight, settings.copies, ticks, True, progress
+            )
+            started, carried = self._clock(), self._rounds.bytes_carried
+            result = await play_episode(self.plan, self._rounds, self.journal, spec)
+            record.seconds += self._clock() - started
+            record.bytes_carried += self._rounds.bytes_carried - carried
+            _count_episode(record, result, steps, whole=ticks == settings.episode_ticks)
+            if not result.steps:
+                break  # Every copy is over at reset, so there is nothing to learn from.
+            if (started := self._clock()) >= self._checkpoint_due:
+                await self._write_checkpoint(Saving())
+                record.seconds += self._clock() - started
+        return record
+
+    async def exchange_mail(self, distance: int, rounds: int) -> MailRounds:
+        """Play episodes with no world, in which agents talk and learn from what they hold."""
+        record, place = self._record(MailRounds), self._stages_begun
+        if place == len(self.journal.records):
+            self.journal.distance = distance
+        plan = self.plan
+        copies, sight = plan.experiment.training.copies, plan.experiment.view.sight(distance)
+        while record.rounds < rounds and not record.exhausted:
+            self.activity, self.fraction = "Exchanging mail", record.rounds / rounds
+            spec = EpisodeSpec((place, record.rounds), sight, copies, 0, True, self.fraction)
+            started = self._clock()
+            result = await play_episode(plan, self._rounds, self.journal, spec)
+            if not (result.mail_rounds or plan.first_states):
+                raise BadInput(
+                    "training.offline_rounds: the agents were given no file and send no mail, so "
+                    "they have nothing to learn from."
+                )
+            record.rounds, record.exhausted = record.rounds + 1, bool(result.exhausted)
+            record.seconds += self._clock() - started
+            if self._clock() >= self._checkpoint_due:
+                await self._write_checkpoint(Saving())
+        return record
+
+    async def evaluate(self, draw: str = "final") -> Evaluation:
+        record = self._record(Evaluation)
+        if not record.blocks:
+            record = self.journal.records[self._stages_begun - 1] = await self.score(draw)
+        return record
+
+    async def score(self, draw: str = "final") -> Evaluation:
+        """Measure the policies' value. Scores with the same `draw` meet the same random numbers."""
+        settings, layout = self.plan.experiment.evaluation, self.plan.layout
+        sight = self.plan.experiment.view.sight(self.journal.distance)
+        returns, steps, events = [], 0, Counter[str]()
+        for done in range(0, settings.episodes, settings.copies):
+            self.activity, self.fraction = "Evaluating", done / settings.episodes
+            copies = min(settings.copies, settings.episodes - done)
+            spec = EpisodeSpec(
+                ("evaluation", draw, done), sight, copies, layout.ticks_until(TAIL), False
+            )
+            result = await play_episode(self.plan, self._rounds, self.journal, spec)
+            returns.append(result.returns)
+            steps += result.steps * len(layout.agents)
+            events.update(result.events)
+        everything = np.concatenate(returns)
+        blocks = np.array_split(everything, min(BLOCKS, len(everything)))
+        return Evaluation(
+            value=float(everything.mean()),
+            blocks=[float(block.mean()) for block in blocks],
+            events={name: count / max(steps, 1) for name, count in events.items()},
+        )
+
+    async def save(self) -> Saving:
+        """Write a checkpoint that is kept for good, and can be loaded."""
+        record = self._record(Saving)
+        if not record.checkpoint:
+            record.distance = self.journal.distance
+            await self._write_checkpoint(record)
+        return record
+
+    async def load(self, saved: Saving) -> None:
+        record = self._record(Loading)
+        if not record.done:
+            await self._restore(saved.checkpoint)
+            record.done, self.journal.distance = True, saved.distance
+
+    async def _restore(self, checkpoint: int) -> None:
+        """Hand each agent its own bytes from a checkpoint, and nobody else's."""
+        with self._checkpoints.reading(checkpoint) as archive:
+            stored = set(archive.namelist())
+
+            def read(agent: int, chunk: int) -> bytes:
+                name = chunk_name(agent, chunk)
+                return archive.read(name) if name in stored else b""
+
+            await self._send_states(read)
+
+    async def _send_states(self, read: Callable[[int, int], bytes]) -> None:
+        for chunk in itertools.count():
+            parts = [read(agent, chunk) for agent in self._agents]
+            last = not any(parts)
+            all_of_kind(Ready, await self._rounds.post(Load(part, last) for part in parts))
+            if last:
+                return
+
+    async def _write_checkpoint(self, record: Saving) -> None:
+        started, number = self._clock(), self._checkpoints.next_number()
+        hashes = [hashlib.sha256() for _ in self._agents]
+        with self._checkpoints.writing(number, self.journal) as archive:
+            for index in itertools.count():
+                chunks = all_of_kind(Chunk, await self._rounds.post([Save(index)] * len(hashes)))
+                for agent, chunk in enumerate(chunks):
+                    if chunk.data:
+                        archive.writestr(chunk_name(agent, index), chunk.data)
+                        hashes[agent].update(chunk.data)
+                if all(chunk.last for chunk in chunks):
+                    break
+            self.journal.rounds = self._rounds.recorder.commit()
+            changes = [chunk.value_change for chunk in chunks if chunk.value_change is not None]
+            record.checkpoint, record.value_change = number, max(changes, default=None)
+            record.memory = sum(chunk.memory for chunk in chunks)
+            record.digest = hashlib.sha256(b"".join(each.digest() for each in hashes)).hexdigest()
+        self.checkpoint, now = number, self._clock()
+        self._checkpoint_due = now + max(
+            FIRST_CHECKPOINT_SECONDS, (now - started) / CHECKPOINT_SHARE
+        )
+
+    def _record(self, kind: type[StageRecord]) -> StageRecord:
+        if self._stages_begun == len(self.journal.records):
+            self.journal.records.append(kind())
+        record = self.journal.records[self._stages_begun]
+        self._stages_begun += 1
+        assert isinstance(record, kind), "the journal was written by another schedule"
+        return record
+
+
+def _count_episode(
+    record: Training, result: EpisodeResult, planned_steps: int, whole: bool
+) -> None:
+    record.episodes += 1
+    record.steps += result.steps
+    record.exhausted = sorted(set(result.exhausted))
+    if not whole and record.curve:
+        return  # A last episode that is cut short would look like a fall in the curve.
+    if len(record.curve) < max(1, CURVE_POINTS * record.steps / planned_steps):
+        record.curve.append(CurvePoint(steps=0, seconds=0, episodes=0, total_return=0))
+    point = record.curve[-1]
+    point.steps, point.seconds = record.steps, record.seconds
+    point.episodes += len(result.returns)
+    point.total_return += float(result.returns.sum())

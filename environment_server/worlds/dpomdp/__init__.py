@@ -1,0 +1,1 @@
+"""The world that runs any .dpomdp file."""

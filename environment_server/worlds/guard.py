@@ -1,0 +1,145 @@
+"""Runs a world for one episode: checks what it returns, and masks what has finished."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from nearsight.errors import BadInput, RunFailed
+from nearsight.kernels import BLOCK, kernel, writes
+from nearsight.plugins import failure
+from nearsight.protocol.bitpack import all_below
+from nearsight.specs import state_dtype
+from nearsight.view import JointActions, States
+from nearsight.world import Rewards, State, World
+
+Mask = NDArray[np.bool_]
+
+
+class WorldGuard:
+    def __init__(self, world: World, copies: int, seed: int) -> None:
+        self._world, self._layout = world, world.layout
+        self._shape = len(world.layout.agents), copies
+        self._sizes = np.array([variable.size for variable in world.layout.variables])
+        self._dtype = state_dtype(world.layout.variables)
+        self._rng = np.random.default_rng(seed)
+        self._tick = 0
+        self._finished: Mask | None = None  # terminated or truncated
+        self.state = self._checked(self._call(world.reset, copies, self._rng), None)
+
+    @property
+    def over(self) -> bool:
+        return self._finished is not None and bool(self._finished.all())
+
+    def step(self, actions: JointActions, returns: NDArray[np.float64]) -> Rewards:
+        """Advance one tick, and add the team's discounted mean reward to `returns`."""
+        result = self._call(self._world.step, self.state, actions, self._rng)
+        if not (isinstance(result, tuple) and len(result) == 2):
+            raise self._fault(f"a {type(result).__name__} where (State, rewards) is needed")
+        state, given = result
+        whole = getattr(given, "dtype", None) in (np.uint8, np.bool_)
+        rewards = self._array("rewards", given, np.uint8 if whole else np.float32, self._shape)
+        if not _all_within(rewards, *self._layout.reward_range):
+            raise self._fault(
+                f"rewards from {rewards.min()} to {rewards.max()}, "
+                f"outside its reward_range of {self._layout.reward_range}"
+            )
+        if self._finished is not None:
+            rewards = rewards * ~self._finished
+        _add_mean(returns, rewards, self._layout.discount**self._tick)
+        self._tick += 1
+        self.state = self._checked(state, self.state.terminated)
+        return rewards
+
+    def _call(self, method: Callable[..., Any], *arguments: object) -> Any:
+        try:
+            return method(*arguments)
+        except (BadInput, RunFailed):
+            raise
+        except (Exception, SystemExit) as error:
+            name = type(self._world).__name__
+            raise failure(f"On tick {self._tick}, the world {name} failed.", error) from error
+
+    def _checked(self, state: State, terminated: Mask | None) -> State:
+        if not isinstance(state, State):
+            raise self._fault(f"a {type(state).__name__} where a State is needed")
+        variables = self._variables(np.asarray(state.variables))
+        if self._tick == self._layout.horizon:
+            terminated = np.ones(self._shape, np.bool_)
+        unmasked = state.allowed is state.deciding is state.terminated is state.truncated is None
+        if variables is state.variables and unmasked and terminated is self._finished is None:
+            return state
+
+        terminated = _either(terminated, self._mask("terminated", state.terminated))
+        truncated = self._mask("truncated", state.truncated)
+        self._finished = _either(self._finished, _either(terminated, truncated))
+        allowed, deciding = None, self._mask("deciding", state.deciding)
+        if self._finished is not None:
+            deciding = ~self._finished if deciding is None else deciding & ~self._finished
+        if state.allowed is not None:
+            counts = np.fromiter(map(len, self._layout.actions), np.int64)
+            shape = self._shape[0], int(counts.max()), self._shape[1]
+            exists = np.arange(shape[1]) < counts[:, None]
+            allowed = self._array("allowed", state.allowed, np.bool_, shape) & exists[..., None]
+            if not (allowed.any(axis=1) | (False if deciding is None else ~deciding)).all():
+                raise self._fault("an agent that must choose but is allowed no action")
+        return State(
+            variables, state.hidden, allowed, deciding, terminated, truncated, state.events
+        )
+
+    def _mask(self, name: str, given: Mask | None) -> Mask | None:
+        return None if given is None else self._array(name, given, np.bool_, self._shape)
+
+    def _variables(self, given: States) -> States:
+        shape = self._shape[0], len(self._sizes), self._shape[1]
+        variables = self._array("variables", given, self._dtype, shape)
+        survived_cast = given.dtype == self._dtype or np.array_equal(variables, given)
+        rows = variables.reshape(-1, shape[2])
+        if not (survived_cast and all_below(rows, self._sizes)):
+            for index, variable in enumerate(self._layout.variables):
+                for value in np.setdiff1d(given[:, index], np.arange(variable.size)):
+                    raise self._fault(
+                        f"{variable.name} = {value}, outside 0 to {variable.size - 1}"
+                    )
+        return variables
+
+    def _array(self, name: str, given: Any, dtype: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+        array = np.asarray(given).astype(dtype, order="C", copy=False)
+        if array.shape != shape:
+            raise self._fault(f"{name} with shape {array.shape} where {shape} is needed")
+        return array
+
+    def _fault(self, what: str) -> RunFailed:
+        return RunFailed(f"On tick {self._tick}, {type(self._world).__name__} returned {what}.")
+
+
+def _either(one: Mask | None, other: Mask | None) -> Mask | None:
+    return other if one is None else one if other is None else one | other
+
+
+@kernel
+def _all_within(rewards: Rewards, low: float, high: float) -> bool:
+    flat, within = rewards.ravel(), True
+    for place in range(len(flat)):
+        within &= bool((low <= np.float32(flat[place])) & (np.float32(flat[place]) <= high))
+    return within
+
+
+@kernel
+def _add_mean(
+    returns: Annotated[NDArray[np.float64], writes(np.float64, 1)],
+    rewards: Rewards,
+    weight: Annotated[float, numba.float64],
+) -> None:
+    agents, copies = rewards.shape
+    for start in range(0, copies, BLOCK):
+        totals = returns[start : start + BLOCK]
+        team = np.zeros(len(totals), np.float32)
+        for agent in range(agents):
+            reward = rewards[agent, start:]
+            for copy in range(len(team)):
+                team[copy] += np.float32(reward[copy])
+        for copy in range(len(team)):
+            totals[copy] += team[copy] * (weight / agents)

@@ -1,0 +1,1 @@
+"""The world that wraps a PettingZoo environment."""

@@ -1,0 +1,1 @@
+"""What the Python API runs in the caller's own process."""

@@ -1,0 +1,125 @@
+"""What one agent of a finished run has learned, asked through its learner's own `play`."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from agent.exploration import explore
+from launcher.runs.saved_agents import SavedAgents
+from nearsight.errors import BadInput
+from nearsight.limits import MAX_COPIES
+from nearsight.run_folder import RunFolder
+from nearsight.settings.experiment import as_number
+from nearsight.settings.validation import suggest
+from nearsight.specs import Sight, state_dtype
+from nearsight.view import NOBODY, Actions, Letter, Outcome, Roster, View
+
+
+class Policy:
+    """The action that an agent takes on first meeting a view, with no exploration and no mail."""
+
+    def __init__(self, run: RunFolder, agent: str | int) -> None:
+        summary, saved = run.summary, SavedAgents(run)
+        plan = self._plan = saved.plan
+        names = plan.layout.agents
+        if agent not in (*names, *range(len(names))):
+            raise BadInput(f"This run has no agent {agent!r}. {suggest(str(agent), names[:20])}")
+        brief = plan.brief(names.index(agent) if isinstance(agent, str) else int(agent))
+        self.saved = saved.arrays(brief.id)
+        """The arrays that the learner's `save` returned."""
+        self.learner = saved.learner(brief.id)
+        self._sight = plan.experiment.view.sight(as_number(summary["distance"]))
+        self._dtype = state_dtype(brief.variables)
+        self._rng = np.random.default_rng(brief.seed)
+
+    def __call__(self, observation: Mapping[str, NDArray[Any]]) -> int:
+        """The action for an observation from `parallel_env` with the run's world and view."""
+        seen = np.flatnonzero(observation["agents"] != NOBODY)
+        agents, distances, states = (
+            np.asarray(observation[key])[seen][..., None]
+            for key in ("agents", "distances", "states")
+        )
+        roster = Roster(agents.astype(np.int16), distances.astype(np.uint16))
+        self._check(roster, states)
+        allowed = observation["action_mask"].astype(np.bool_)[:, None]
+        return int(self._actions(View(roster, states.astype(self._dtype), allowed))[0])
+
+    def table(self) -> pd.DataFrame:
+        """A row for every view: a column `AGENT.VARIABLE` for all in sight, then `action`."""
+        brief, names = self.learner.brief, self._plan.layout.agents
+        if (roster := self._fixed_roster()) is None:
+            raise BadInput("Neighbourhoods move in this run. Call the policy on observations.")
+        columns = list(itertools.product(roster.agents[:, 0], brief.variables))
+        # An agent's own offset from itself is always zero.
+        sizes = [1 if each.relative and who == brief.id else each.size for who, each in columns]
+        if (views := math.prod(sizes)) > MAX_COPIES:
+            raise BadInput(
+                f"Agent {brief.name} has about 10^{math.log10(views):.0f} views, and a table "
+                f"holds at most {MAX_COPIES:,}. Call the policy on observations."
+            )
+        repeats = views // np.cumprod(sizes)
+        values = np.empty((len(sizes), views), self._dtype)
+        for row, size, repeat in zip(values, sizes, repeats, strict=True):
+            row[:] = np.arange(views) // repeat % size
+        actions = self._actions(View(roster, values.reshape(len(roster), -1, views)))
+        table = {
+            f"{names[who]}.{each.name}": np.array(each.labels)[row] if each.labels else row
+            for (who, each), row in zip(columns, values, strict=True)
+        }
+        return pd.DataFrame({**table, "action": np.array(brief.actions)[actions]})
+
+    def _fixed_roster(self) -> Roster | None:
+        if self._plan.neighbourhood.moving:
+            return None
+        no_states = np.zeros((0, 0, 0), self._dtype)
+        rosters = self._plan.neighbourhood.rosters(no_states, self._sight.states, self._rng)
+        return rosters[self.learner.brief.id]
+
+    def _check(self, roster: Roster, states: NDArray[Any]) -> None:
+        """Learners index their tables with these numbers, in loops that check no bounds."""
+        brief, fixed = self.learner.brief, self._fixed_roster()
+        sizes = np.array([each.size for each in brief.variables])[:, None]
+        if not (
+            roster.agents[:1].tolist() == [[brief.id]]
+            and (fixed is None or np.array_equal(roster.agents, fixed.agents))
+            and states.shape[1:] == sizes.shape
+            and ((states >= 0) & (states < sizes)).all()
+        ):
+            raise BadInput(
+                f"This is not an observation of agent {brief.name} in this run's world, at "
+                f"distance {self._sight.states}."
+            )
+
+    def _actions(self, view: View) -> Actions:
+        episode = _FirstTick(view, self._sight, len(self.learner.brief.actions), self._rng)
+        try:
+            self.learner.play(episode).send(None)
+        except _Acted as acted:
+            return np.asarray(acted.args[0], np.uint8)
+        raise RuntimeError("play() awaited something other than its episode")
+
+
+class _Acted(BaseException):
+    """Carries the first actions out of `play`, past any `except Exception` in it."""
+
+
+class _FirstTick:
+    """An evaluation episode that ends at the learner's first action."""
+
+    def __init__(self, view: View, sight: Sight, actions: int, rng: np.random.Generator) -> None:
+        self.view, self.sight, self.rng, self._actions = view, sight, rng, actions
+        self.over, self.learning, self.progress = False, False, 1.0
+
+    async def act(self, actions: ArrayLike, chances: ArrayLike | None = None) -> Outcome:
+        raise _Acted(actions)
+
+    async def talk(self, letters: ArrayLike | Mapping[int, ArrayLike]) -> list[Letter]:
+        return []
+
+    def explore(self, actions: Actions, chance: float) -> Actions:
+        return explore(actions, chance, self._actions, self.view.allowed, self.rng)

@@ -1,0 +1,128 @@
+"""Writes the Compose file for an experiment: a container for the server, and one per agent."""
+
+import json
+import os
+import zlib
+from pathlib import Path
+
+from agent.learners import LEARNERS
+from environment_server.plan import Plan
+from launcher.clusters.key_files import service_name
+from nearsight.settings.inline_toml import inline
+from nearsight.settings.named_files import NamedFile, named_files
+from nearsight.settings.toml_files import TomlTable
+
+CHECKOUT = Path(__file__).parents[2]
+AGENT_USER = 10001
+MOST_AUTOMATIC_NETWORKS = 16  # Docker's own address pools run out at about 30.
+AGENT_PATIENCE_SECONDS = 60  # beyond the server's
+
+HEADER = """\
+# Written by `nearsight compose`. Start it with `docker compose up`; the run goes in ./runs.
+# Each agent has a network that only the server shares, and a volume with only its own key.
+
+x-confined: &confined
+  image: nearsight:local
+  init: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-agent: &agent
+  <<: *confined
+  pull_policy: never
+  depends_on: [server]
+  restart: on-failure
+  command: {agent_command}
+
+services:
+  server:
+    <<: *confined
+{build}
+    # Root only until it has dealt out the keys. Then it becomes the owner of this folder.
+    user: "0:0"
+    cap_add: [CHOWN, DAC_OVERRIDE, SETGID, SETUID]
+    working_dir: /project
+    command: {server_command}
+    networks: {networks}
+    volumes:
+      - .:/project
+      - key-server:/keys/server"""
+BUILD = """\
+    build:
+      context: {context}
+      args: [BASE_IMAGE, PIP_FIND_LINKS, PIP_NO_INDEX]"""
+NO_BUILD = "    # Build the image once, in a clone of Nearsight: docker build -t nearsight:local ."
+
+
+def compose_file(plan: Plan, file: Path | None, overrides: TomlTable, folder: Path) -> str:
+    """`folder` is where the Compose file will be. Inputs keep their paths inside the server."""
+    experiment, services = plan.experiment, list(map(service_name, range(len(plan.layout.agents))))
+    inputs = {each.key: each for each in named_files(experiment.model_dump())}
+    # Paths that were typed relative to here must mean the same inside the container.
+    typed = overrides | {
+        key: each.spelled(each.path) for key, each in inputs.items() if key in overrides
+    }
+    server_command = ["serve-in-compose", *([str(file.resolve())] if file else [])]
+    for key, value in typed.items():
+        server_command += ["--set", f"{key}={inline(value)}"]
+    agent_command = ["agent", "/key/agent.key", "--server", "server", "--supervised"]
+    agent_command += ["--timeout", f"{experiment.cluster.timeout + AGENT_PATIENCE_SECONDS:g}"]
+    if experiment.learner["name"] not in LEARNERS:
+        agent_command += ["--learner", experiment.learner["name"]]
+
+    def mount(path: Path) -> str:
+        return _yaml(
+            {
+                "type": "bind",
+                "source": _relative(path, folder),
+                "target": str(path),
+                "read_only": True,
+            }
+        )
+
+    context = _yaml(_relative(CHECKOUT, folder))
+    lines = [
+        HEADER.format(
+            agent_command=_yaml(agent_command),
+            server_command=_yaml(server_command),
+            build=BUILD.format(context=context) if (CHECKOUT / "Dockerfile").exists() else NO_BUILD,
+            networks=f"[{', '.join(services)}]",
+        )
+    ]
+    server_reads = set(map(_mounted_for, inputs.values())) | ({file.resolve()} if file else set())
+    lines += [f"      - key-{service}:/keys/{service}" for service in services]
+    lines += [f"      - {mount(path)}" for path in sorted(server_reads)]
+    code = [mount(inputs["learner.name"].path)] if "learner.name" in inputs else []
+    for service in services:
+        volumes = ", ".join([f'"key-{service}:/key:ro"', *code])
+        lines += ["", f"  {service}:", "    <<: *agent"]
+        lines += [f"    networks: [{service}]", f"    volumes: [{volumes}]"]
+    lines += ["", "networks:"]
+    lines += [
+        f"  {name}: {{internal: true{_subnet(index, services, folder)}}}"
+        for index, name in enumerate(services)
+    ]
+    lines += ["", "volumes:", *(f"  key-{name}:" for name in ["server", *services])]
+    return "\n".join(lines) + "\n"
+
+
+def _mounted_for(file: NamedFile) -> Path:
+    """A world may import the files beside it. Those beside a learner could hold the experiment."""
+    return file.path.parent if file.member and file.key.startswith("world.") else file.path
+
+
+def _subnet(index: int, services: list[str], folder: Path) -> str:
+    if len(services) <= MOST_AUTOMATIC_NETWORKS:
+        return ""
+    project = 128 + zlib.crc32(bytes(folder.resolve())) % 128
+    return f", ipam: {{config: [{{subnet: 10.{project}.{index // 32}.{index % 32 * 8}/29}}]}}"
+
+
+def _relative(path: Path, folder: Path) -> str:
+    relative = os.path.relpath(path, folder.resolve())
+    return relative if relative.startswith(("../", ".")) else f"./{relative}"
+
+
+def _yaml(value: object) -> str:
+    """JSON is YAML. Dollars are doubled, or Compose would put variables in their place."""
+    return json.dumps(value, ensure_ascii=False).replace("$", "$$")

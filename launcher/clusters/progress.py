@@ -1,0 +1,71 @@
+"""Shows on standard error how a job is going, and stops it on Ctrl-C."""
+
+import contextlib
+import logging
+import signal
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from environment_server.server import Server
+from launcher.clusters.cluster import Watch
+from nearsight.errors import Interrupted
+from nearsight.specs import distance_name
+
+log = logging.getLogger(__name__)
+
+NAME_THE_LATE_AFTER = 3.0
+LINE_EVERY = 10.0
+
+
+@contextlib.contextmanager
+def watching() -> Iterator[Watch]:
+    """Signals only set a flag, since an exception in mid-send could misdirect a message."""
+    signals: list[int] = []
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    bar = Progress(
+        *columns,
+        TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        refresh_per_second=5,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
+    task = bar.add_task("Starting", total=1.001)
+    last_line, line_due = "", 0.0
+
+    def on_signal(number: int, frame: object) -> None:
+        if signals:
+            raise Interrupted("Stopped.")  # Asked twice, so something is stuck.
+        signals.append(number)
+
+    def watch(server: Server[Any]) -> None:
+        nonlocal last_line, line_due
+        if signals:
+            raise Interrupted("Stopped.")
+        doing = _describe(server)
+        bar.update(task, description=doing, completed=server.stages.fraction)
+        if bar.disable and (doing != last_line or time.monotonic() > line_due):
+            log.info("[%3.0f%%] %s", 100 * server.stages.fraction, doing)
+            last_line, line_due = doing, time.monotonic() + LINE_EVERY
+
+    before = {each: signal.signal(each, on_signal) for each in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        with bar:
+            yield watch
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _describe(server: Server[Any]) -> str:
+    if server.seconds_idle > NAME_THE_LATE_AFTER:
+        return f"Waiting for {server.names(server.awaited)}"
+    if server.stages.activity == "Starting":
+        return "Starting"
+    return f"{server.stages.activity} at distance {distance_name(server.stages.journal.distance)}"

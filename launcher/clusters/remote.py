@@ -1,0 +1,54 @@
+"""Serves a job over TCP to agents that someone else starts."""
+
+import contextlib
+import logging
+import time
+from pathlib import Path
+
+from environment_server.listener import listening
+from environment_server.plan import Plan
+from environment_server.server import Job, Result, Server
+from launcher.clusters.cluster import Cluster, Watch
+from nearsight.errors import BadInput, RunFailed
+from nearsight.protocol.keys import ServerKeys
+from nearsight.system.process import allow_open_files, keep_freed_memory
+
+log = logging.getLogger(__name__)
+
+LINGER_SECONDS = 2
+LINGER_AFTER_FAILURE_SECONDS = 8  # A crashed agent may be on its way back.
+
+
+class RemoteCluster(Cluster):
+    def __init__(self, endpoint: str, keys: ServerKeys, resources: contextlib.ExitStack) -> None:
+        """Listens at once, so that a busy port is refused before a run folder is made."""
+        allow_open_files(2 * len(keys.agents) + 256)
+        self._keys = keys
+        self._listener = resources.enter_context(listening(endpoint, keys))
+
+    def credentials(self, plan: Plan) -> dict[bytes, int]:
+        names, listed = plan.layout.agents, self._keys.agents
+        for name in (name for name in names if name not in listed):
+            raise BadInput(f"Agent {name} has no key. Run `nearsight keys` for this experiment.")
+        return {listed[name].encode(): agent for agent, name in enumerate(names)}
+
+    def run(self, job: Job[Result], logs: Path, watch: Watch) -> Server[Result]:
+        keep_freed_memory()
+        server = Server(job, self.credentials(job.plan), self._listener.send, time.monotonic)
+        log.info("Listening on %s", self._listener.endpoint)
+
+        def supervise() -> None:
+            server.check_deadline(wait_for_first_start=True)
+            watch(server)
+
+        # If this is interrupted, the agents stay, ready for the run to be resumed.
+        try:
+            self._listener.serve(server, supervise)
+        except RunFailed:
+            # The cause can tell of the world, so it stays with the server.
+            server.dismiss("see the server's output for the cause.")
+            self._listener.linger(server, LINGER_AFTER_FAILURE_SECONDS)
+            raise
+        server.dismiss()
+        self._listener.linger(server, LINGER_SECONDS)
+        return server

@@ -1,0 +1,49 @@
+"""Sends the learning curve to TensorBoard as a run goes."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from environment_server.server import Job, Result, Server
+from launcher.clusters.cluster import Cluster, Watch
+from launcher.results.curve import curve_rows
+from nearsight.errors import BadInput
+
+FLUSH_SECONDS = 1
+
+
+class WithTensorBoard(Cluster):
+    """Runs a job on another cluster, and writes its curve among the run's logs."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        try:
+            from tensorboardX import SummaryWriter
+        except ModuleNotFoundError:
+            raise BadInput("--tensorboard needs: pip install 'nearsight[tensorboard]'") from None
+        self._cluster, self._open = cluster, SummaryWriter
+
+    def run(self, job: Job[Result], logs: Path, watch: Watch) -> Server[Result]:
+        written, due = 0, 0.0
+
+        def write(server: Server[Any], until: int | None) -> None:
+            nonlocal written
+            for steps, _, distance, earned in list(curve_rows(server.stages.journal))[
+                written:until
+            ]:
+                writer.add_scalar("training_return", earned, steps)
+                writer.add_scalar(f"training_return_by_distance/{distance}", earned, steps)
+                written += 1
+
+        def watch_and_write(server: Server[Any]) -> None:
+            nonlocal due
+            watch(server)
+            if time.monotonic() >= due:
+                write(server, until=-1)  # The last point is still gathering episodes.
+                due = time.monotonic() + FLUSH_SECONDS
+
+        # A resumed run writes its whole curve again, so TensorBoard is told to forget the old one.
+        folder = str((logs / "tensorboard").resolve())
+        with self._open(folder, purge_step=0, flush_secs=FLUSH_SECONDS) as writer:
+            server = self._cluster.run(job, logs, watch_and_write)
+            write(server, until=None)
+        return server

@@ -1,0 +1,1 @@
+"""What the commands do with finite-state controllers: load, write out and value them."""

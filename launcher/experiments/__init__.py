@@ -1,0 +1,1 @@
+"""From the settings that a user gave to a checked plan."""

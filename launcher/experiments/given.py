@@ -1,0 +1,61 @@
+"""Reads what the user asked for: an experiment file, and `--set` on top of it."""
+
+import copy
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from nearsight.errors import BadInput
+from nearsight.settings.toml_files import TomlTable, read_toml
+
+
+@dataclass(frozen=True)
+class GivenSettings:
+    """Settings as given, before defaults and checks."""
+
+    table: TomlTable = field(default_factory=dict)
+    file_folder: Path = Path()
+    overridden: frozenset[str] = frozenset()
+
+    @classmethod
+    def read(cls, path: Path | None, overrides: Mapping[str, Any]) -> "GivenSettings":
+        request = cls(read_toml(path), path.parent) if path else cls()
+        return request.with_overrides(overrides)
+
+    def with_overrides(self, overrides: Mapping[str, Any]) -> "GivenSettings":
+        table = copy.deepcopy(self.table)
+        for key, value in overrides.items():
+            section_of(table, key)[key.rpartition(".")[2]] = value
+        return GivenSettings(table, self.file_folder, self.overridden | set(overrides))
+
+    def folder_of(self, key: str) -> Path:
+        """Paths in a file start at that file, and paths on the command line where it was typed."""
+        typed = key in self.overridden or key.partition(".")[0] in self.overridden
+        return Path() if typed else self.file_folder
+
+
+def section_of(table: TomlTable, key: str) -> TomlTable:
+    """The table that holds a dotted key, made if need be."""
+    for name in key.split(".")[:-1]:
+        table = table.setdefault(name, {})
+        if not isinstance(table, dict):
+            raise BadInput(f"{name} = {table!r:.60}: should be a table, as in {key} = ...")
+    return table
+
+
+def parse_overrides(assignments: Iterable[str]) -> TomlTable:
+    """KEY=VALUE pairs. A value is TOML, and a bare word is a string."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (equals and all(key.split("."))):
+            raise BadInput(f"--set {assignment}: write it as KEY=VALUE, as in view.distance=2.")
+        try:
+            overrides[key] = tomllib.loads(f"value = {text}")["value"]
+        except (tomllib.TOMLDecodeError, RecursionError):
+            # TOML wants a digit on each side of the point, and people leave one out.
+            overrides[key] = float(text) if re.fullmatch(r"-?(\.\d+|\d+\.)", text) else text
+    return overrides

@@ -1,0 +1,57 @@
+"""How many copies and episodes a run gets by default, and the most that fit in a message."""
+
+from nearsight.errors import BadInput
+from nearsight.limits import MAX_MESSAGE_BYTES, MAX_SIGHTINGS, MAX_TICKS
+from nearsight.settings.experiment import Experiment
+from nearsight.specs import state_dtype
+from nearsight.world import Layout
+
+FEWEST_TICKS = 700
+FEWEST_HORIZONS = 35
+"""Values spread back one step per tick, however many copies there are."""
+FEWEST_EPISODES = 14
+"""Exploration falls once an episode."""
+MOST_DEFAULT_COPIES = 2**19
+AGENT_STEPS_PER_TICK = 2**22
+HEADROOM = 16
+"""Learning from a view takes many times its size in working memory."""
+EVALUATED_AGENT_EPISODES = 2**18
+
+
+def default_sizes(experiment: Experiment, layout: Layout, most_copies: int) -> dict[str, int]:
+    agents = len(layout.agents)
+    widest = min(MOST_DEFAULT_COPIES, AGENT_STEPS_PER_TICK // agents, most_copies // HEADROOM)
+    # The team's mean return varies less in a larger team, so it needs fewer episodes.
+    episodes = min(max(EVALUATED_AGENT_EPISODES // agents, 256), 2**16)
+    training, longest = experiment.training, int(layout.horizon or MAX_TICKS)
+    own_length = "episode_ticks" in training.model_fields_set or not layout.horizon
+    episode_ticks = training.episode_ticks if own_length else longest
+    horizon = round(1 / max(1 - layout.discount, 1 / longest))
+    ticks = max(FEWEST_TICKS, FEWEST_HORIZONS * horizon, FEWEST_EPISODES * episode_ticks)
+    return {
+        "training.copies": _power_of_two(min(training.steps // ticks, widest)),
+        "training.episode_ticks": episode_ticks,
+        "evaluation.episodes": episodes,
+        "evaluation.copies": min(episodes, most_copies),
+    }
+
+
+def _power_of_two(most: int) -> int:
+    return 1 << max(most.bit_length() - 1, 0)
+
+
+def copies_that_fit(layout: Layout, in_sight: int) -> int:
+    per_slot = len(layout.variables) * state_dtype(layout.variables).itemsize + 1
+    in_one_message = MAX_MESSAGE_BYTES // (in_sight * per_slot + 8)
+    return max(min(in_one_message, MAX_SIGHTINGS // (in_sight * len(layout.agents))), 1)
+
+
+def check_copies(experiment: Experiment, most: int) -> None:
+    for key, copies in [
+        ("training.copies", experiment.training.copies),
+        ("evaluation.copies", min(experiment.evaluation.copies, experiment.evaluation.episodes)),
+    ]:
+        if copies > most:
+            raise BadInput(
+                f"{key} = {copies}: with this many agents in sight, the most that fit is {most}."
+            )

@@ -1,0 +1,1 @@
+"""Run folders: starting, resuming and evaluating runs, and reading what they saved."""

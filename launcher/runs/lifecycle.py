@@ -1,0 +1,138 @@
+"""Starts, resumes and evaluates runs, on any kind of cluster."""
+
+import functools
+import shutil
+import tempfile
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from environment_server.training.checkpoints import Checkpoints
+from environment_server.plan import Plan
+from environment_server.tracing.recorder import Recorder
+from environment_server.training.schedules import Result, experiment
+from environment_server.server import Job, Server
+from environment_server.training.stages import Stages
+from environment_server.tracing.writer import TraceWriter
+from launcher.clusters.cluster import Cluster, Watch
+from launcher.experiments.given import GivenSettings
+from launcher.runs.extending import extensions_to_reach
+from launcher.experiments.planning import make_plan
+from launcher.runs.writer import create_run, fingerprint, write_settings
+from launcher.results.curve import write_curve
+from nearsight.system.files import locked, write_json
+from launcher.results.summary import score, summarise
+from nearsight.specs import distance_name
+from nearsight.errors import BadInput, Interrupted, RunFailed
+from nearsight.run_folder import RunFolder
+from nearsight.settings.validation import validate
+from nearsight.settings.experiment import Experiment
+from nearsight.trace.sql import seal
+
+Summary = dict[str, Any]
+
+RESUME_MAY_SET = ("training.steps", "cluster.")
+EVALUATE_MAY_SET = ("seed", "evaluation.", "mail.", "cluster.")
+
+
+def start(plan: Plan, out: Path | None, cluster: Cluster, watch: Watch) -> Summary:
+    run = create_run(plan.experiment, out)
+    with _locked(run):
+        return _train(run, plan, run.manifest, cluster, watch)
+
+
+def resume(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch: Watch) -> Summary:
+    run = RunFolder.open(folder)
+    with _locked(run):
+        asked, manifest = _saved_settings(run, overrides, RESUME_MAY_SET), run.manifest
+        saved = GivenSettings.read(run.settings_file, {}).table
+        total = validate(Experiment, asked.table).training.steps
+        asked = asked.with_overrides({"training.steps": saved["training"]["steps"]})
+        plan = make_plan(asked)
+        if "training.steps" in overrides or "cluster.memory_mb" in overrides:
+            total = total if "training.steps" in overrides else manifest["steps"]
+            _, journal = Checkpoints(run.checkpoints_folder).newest()
+            extensions = extensions_to_reach(
+                total, plan.experiment, manifest["extensions"], journal
+            )
+            if extensions != manifest["extensions"] and run.summary_file.exists():
+                # It describes policies that are about to change.
+                run.summary_file.replace(run.folder / f"summary-{run.summary['steps']}.json")
+            manifest |= {"steps": total, "extensions": extensions}
+        if asked.table != saved:
+            write_settings(run, asked.table)
+        return _train(run, plan, manifest, cluster, watch)
+
+
+def evaluate(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch: Watch) -> Summary:
+    run = RunFolder.open(folder)
+    plan = make_plan(_saved_settings(run, overrides, EVALUATE_MAY_SET))
+    checkpoints = Checkpoints(run.checkpoints_folder)
+    newest, journal = checkpoints.newest()
+    if not newest:
+        raise BadInput(f"{folder} has no whole checkpoint, so there is nothing to evaluate.")
+    if run.summary_file.exists() and newest < run.summary["checkpoint"]:
+        raise BadInput(f"The last checkpoint is damaged. Mend it with: nearsight resume {folder}")
+    logs = Path(tempfile.mkdtemp(prefix="nearsight-logs-"))  # kept if the evaluation fails
+    job = Job(plan, Stages.score, checkpoints, Recorder(plan, None), run.manifest["id"], 0)
+    server = cluster.run(job, logs, watch)
+    shutil.rmtree(logs)
+    assert server.result
+    sizes = {"agents": len(plan.layout.agents), "steps": journal.steps}
+    return score(server.result) | {"distance": distance_name(journal.distance), **sizes}
+
+
+def _locked(run: RunFolder) -> AbstractContextManager[None]:
+    return locked(run.logs_folder / "lock", f"Another process is running {run.folder}.")
+
+
+def _saved_settings(run: RunFolder, overrides: Mapping[str, Any], may_set: tuple[str, ...]) -> GivenSettings:
+    for key in overrides:
+        if not key.startswith(may_set):
+            allowed = ", ".join(each + "*" * each.endswith(".") for each in may_set)
+            raise BadInput(f"{key} is fixed for this run. Here --set takes only {allowed}.")
+    saved = GivenSettings.read(run.settings_file, {})
+    if fingerprint(run) != run.manifest["fingerprint"]:
+        raise BadInput(
+            f"{run.settings_file} or an input was edited after the run began, and no longer fits "
+            "its checkpoints. Undo that. To extend the run: --set training.steps=..."
+        )
+    asked = saved.with_overrides(overrides)
+    before, now = (validate(Experiment, each.table).cluster.memory_mb for each in (saved, asked))
+    if now < before:
+        raise BadInput(f"cluster.memory_mb cannot go below {before:g}: the tables may not fit.")
+    return asked
+
+
+def _train(
+    run: RunFolder, plan: Plan, manifest: dict[str, Any], cluster: Cluster, watch: Watch
+) -> Summary:
+    starts = manifest["starts"] + 1
+    schedule = functools.partial(experiment, extensions=manifest["extensions"])
+    summary: Summary = {}
+
+    def conclude(server: Server[Result]) -> None:
+        assert server.result
+        summary.update(summarise(plan, server.result, server.stages.journal))
+        summary.update(recoveries=server.recoveries, folder=str(run.folder))
+        if starts > 1:
+            summary["resumed_from_step"] = server.first_step
+        if log:
+            summary["trace"] = log.losses
+        write_curve(run, server.stages.journal)
+        write_json(run.summary_file, summary)
+
+    try:
+        write_json(run.manifest_file, manifest | {"starts": starts})
+        log = TraceWriter(run.trace_folder, starts, plan) if plan.experiment.trace.enabled else None
+        with Recorder(plan, log) as recorder:
+            checkpoints = Checkpoints(run.checkpoints_folder)
+            job = Job(plan, schedule, checkpoints, recorder, manifest["id"], starts, conclude)
+            cluster.run(job, run.logs_folder, watch)
+        if log:
+            seal(run.trace_folder)
+    except (RunFailed, Interrupted, OSError) as stop:
+        stop.add_note(f"To go on from the last checkpoint: nearsight resume {run.folder}")
+        raise
+    return summary

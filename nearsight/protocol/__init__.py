@@ -1,0 +1,1 @@
+"""The wire protocol: its messages, their bytes, and the sockets and keys that carry them."""

@@ -1,0 +1,87 @@
+"""Unpacks what the server sends, and checks it before any compiled loop indexes with it."""
+
+import functools
+
+import numpy as np
+
+from nearsight.errors import ProtocolError
+from nearsight.kernels import Flags, Floats, kernel
+from nearsight.protocol.bitpack import BitPacker, Bytes
+from nearsight.protocol.messages import PackedRoster, PackedView, Tick, WholeReward
+from nearsight.protocol.wire import unpack
+from nearsight.specs import Brief
+from nearsight.view import NOBODY, Joint, Outcome, Roster, View
+
+
+class ViewDecoder:
+    def __init__(self, brief: Brief, copies: int) -> None:
+        self._brief = brief
+        self._copies = copies
+        self._states = BitPacker("states", [each.size for each in brief.variables], copies)
+        self._sums = functools.cache(lambda size: BitPacker("reward", [size], copies))
+        self._no_reward = np.zeros(copies, np.float32)
+        self._discount = float(brief.discount)
+        self._own_actions = len(brief.actions)
+        self.actions = BitPacker("actions", [brief.most_actions], copies)
+
+    def view(self, packed: PackedView, last: Roster | None) -> View:
+        roster = self._roster(packed.roster) if packed.roster else last
+        if roster is None:
+            raise ProtocolError("an episode's first view has no roster")
+        slots, variables = len(roster.agents), len(self._brief.variables)
+        rows = self._states.unpack(packed.states, slots * variables)
+        allowed, deciding = packed.allowed, packed.deciding
+        return View(
+            roster,
+            rows.reshape(slots, variables, self._copies),
+            None if allowed is None else self._flags("allowed", allowed, self._own_actions),
+            None if deciding is None else self._flags("deciding", deciding),
+        )
+
+    def outcome(self, tick: Tick, acted_on: View) -> Outcome:
+        actors = self._roster(tick.actors) if tick.actors else acted_on.roster
+        actions = self.actions.unpack(tick.actions, len(actors.agents))
+        if self._own_actions < self._brief.most_actions and actions[0].max() >= self._own_actions:
+            raise ProtocolError("this agent's own action is out of range")
+        discount: Floats | float = self._discount
+        if tick.terminated is not None:
+            discount = np.float32(discount) * ~self._flags("terminated", tick.terminated)
+        view = self.view(tick.view, acted_on.roster)
+        return Outcome(Joint(actors, actions), self._reward(tick.reward), discount, view)
+
+    def _reward(self, packed: bytes | WholeReward | None) -> Floats:
+        if packed is None:
+            return self._no_reward
+        if isinstance(packed, WholeReward):
+            return _divided(self._sums(packed.size).unpack(packed.sums, 1), packed.divisor)
+        reward = unpack("reward", packed, np.float32, self._copies)
+        if not _all_finite(reward):
+            raise ProtocolError("a reward is not a finite number")
+        return reward
+
+    def _roster(self, packed: PackedRoster) -> Roster:
+        shape = packed.slots, self._copies if self._brief.moving else 1
+        agents = unpack("agents", packed.agents, np.int16, *shape)
+        if agents.min() < NOBODY or (agents[0] != self._brief.id).any():
+            raise ProtocolError("a roster must start with the agent itself, and hold ids or -1")
+        return Roster(agents, unpack("distances", packed.distances, np.uint16, *shape))
+
+    def _flags(self, name: str, packed: bytes, *rows: int) -> Flags:
+        flags: Flags = unpack(name, packed, np.uint8, *rows, self._copies) != 0
+        return flags
+
+
+@kernel
+def _divided(sums: Bytes, divisor: float) -> Floats:
+    means, row = np.empty(sums.size, np.float32), sums[0]
+    for copy in range(len(row)):
+        means[copy] = np.float32(row[copy]) / divisor
+    return means
+
+
+@kernel
+def _all_finite(values: Floats) -> bool:
+    finite = True
+    for place in range(len(values)):
+        finite &= abs(values[place]) < np.float32(np.inf)
+    return finite

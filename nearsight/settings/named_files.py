@@ -1,0 +1,43 @@
+"""Finds the files that checked settings name: data files, and the files of plug-ins."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nearsight.settings.toml_files import TomlTable
+
+
+class NamedFile(NamedTuple):
+    key: str
+    """The setting's dotted key. An item of a list goes by its index."""
+    path: Path
+    member: str | None = None
+    """What a plug-in's name takes from the file. None for a data file."""
+
+    def spelled(self, path: object) -> str:
+        """The setting's value if the file were at `path`."""
+        return f"{path}:{self.member}" if self.member else str(path)
+
+
+def replace_files(table: TomlTable, replacement: Callable[[NamedFile], Any]) -> TomlTable:
+    """A copy of an experiment's settings, with another value wherever one names a file."""
+
+    def replaced(key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: replaced(f"{key}.{name}", each) for name, each in value.items()}
+        if isinstance(value, list):
+            return [replaced(f"{key}.{index}", each) for index, each in enumerate(value)]
+        if isinstance(value, Path):
+            return replacement(NamedFile(key, value))
+        source, _, member = value.rpartition(":") if isinstance(value, str) else ("", "", "")
+        if source.endswith(".py") and Path(source).is_absolute():
+            return replacement(NamedFile(key, Path(source), member))
+        return value
+
+    return {name: replaced(name, value) for name, value in table.items()}
+
+
+def named_files(table: TomlTable) -> list[NamedFile]:
+    found: list[NamedFile] = []
+    replace_files(table, found.append)
+    return found

@@ -1,0 +1,1 @@
+"""What the operating system provides: files, process settings and child processes."""

@@ -1,0 +1,1 @@
+"""Reading a trace: its format, its SQL tables, and its decoded rounds."""
