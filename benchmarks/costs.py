@@ -3,6 +3,7 @@
 import subprocess
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from benchmarks.echo import round_trips_per_second
 from benchmarks.measure import NEARSIGHT, measure, sets, table
 from launcher.experiments.given import GivenSettings, parse_overrides
 from launcher.experiments.planning import make_plan
+from nearsight.protocol.messages import PackedView, Tick, WholeReward
+from nearsight.protocol.wire import decode, encode
 from nearsight.trace.sql import connect
 
 RING = "world.agents=8 evaluation.episodes=64"
@@ -86,7 +89,14 @@ def large_trace() -> Iterator[list[str]]:
             yield [f"trace {command[0]}", f"{time.perf_counter() - began:.2f}"]
 
 
+def microseconds_a_tick() -> float:
+    """To pack, unpack and check one small tick."""
+    tick = Tick(0, PackedView(bytes(6)), bytes(3), None, WholeReward(bytes(1), 4, 3), None, False)
+    return min(timeit.repeat(lambda: decode(encode(tick)), number=10_000, repeat=9)) * 100
+
+
 def main() -> None:
+    print(f"A tick takes {microseconds_a_tick():.1f} µs to pack, unpack and check.\n")
     table(["Ratio", "M a second, with", "Without", "Ratio"], ratios())
     for name, settings in (
         ("dense", "training.steps=2e8"),

@@ -18,7 +18,7 @@ Allowed = Annotated[NDArray[np.bool_], reads(np.bool_, 2)]
 JointActions = Annotated[NDArray[np.uint8], reads(np.uint8, 2)]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Roster:
     """Who is in sight, as [slot, copy]: oneself in slot 0, then the others by distance and id.
 
@@ -45,7 +45,7 @@ class Roster:
         return Roster(self.agents.take(copies, axis=1), self.distances.take(copies, axis=1))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class View:
     """What an agent sees before it acts."""
 
@@ -72,7 +72,7 @@ class View:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Joint:
     """The actions of the agents that were in sight when they chose them."""
 
@@ -87,7 +87,7 @@ class Joint:
         return Joint(self.roster.select(copies), self.actions.take(copies, axis=1))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Outcome:
     """What followed an action."""
 
@@ -99,7 +99,7 @@ class Outcome:
     view: View
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Letter:
     """Mail from another agent."""
 

@@ -8,26 +8,26 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from environment_server.training.checkpoints import Checkpoints
 from environment_server.plan import Plan
-from environment_server.tracing.recorder import Recorder
-from environment_server.training.schedules import Result, experiment
 from environment_server.server import Job, Server
-from environment_server.training.stages import Stages
+from environment_server.tracing.recorder import Recorder
 from environment_server.tracing.writer import TraceWriter
+from environment_server.training.checkpoints import Checkpoints
+from environment_server.training.schedules import Result, experiment
+from environment_server.training.stages import Stages
 from launcher.clusters.cluster import Cluster, Watch
 from launcher.experiments.given import GivenSettings
-from launcher.runs.extending import extensions_to_reach
 from launcher.experiments.planning import make_plan
-from launcher.runs.writer import create_run, fingerprint, write_settings
 from launcher.results.curve import write_curve
-from nearsight.system.files import locked, write_json
 from launcher.results.summary import score, summarise
-from nearsight.specs import distance_name
+from launcher.runs.extending import extensions_to_reach
+from launcher.runs.writer import create_run, fingerprint, write_settings
 from nearsight.errors import BadInput, Interrupted, RunFailed
 from nearsight.run_folder import RunFolder
-from nearsight.settings.validation import validate
 from nearsight.settings.experiment import Experiment
+from nearsight.settings.validation import validate
+from nearsight.specs import distance_name
+from nearsight.system.files import locked, write_json
 from nearsight.trace.sql import seal
 
 Summary = dict[str, Any]
@@ -87,7 +87,9 @@ def _locked(run: RunFolder) -> AbstractContextManager[None]:
     return locked(run.logs_folder / "lock", f"Another process is running {run.folder}.")
 
 
-def _saved_settings(run: RunFolder, overrides: Mapping[str, Any], may_set: tuple[str, ...]) -> GivenSettings:
+def _saved_settings(
+    run: RunFolder, overrides: Mapping[str, Any], may_set: tuple[str, ...]
+) -> GivenSettings:
     for key in overrides:
         if not key.startswith(may_set):
             allowed = ", ".join(each + "*" * each.endswith(".") for each in may_set)

@@ -1,32 +1,25 @@
 """Makes a run folder, with its settings and a copy of its inputs."""
 
-from nearsight.settings.named_files import NamedFile, replace_files
-from nearsight.system.files import write_json
 import contextlib
-import csv
-import fcntl
 import hashlib
-import io
 import itertools
 import json
 import re
 import secrets
 import shutil
 import time
-from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from environment_server.training.journal import Journal, Training
-from nearsight.settings.toml_files import read_toml
-from nearsight.specs import distance_name
 from nearsight.errors import BadInput
 from nearsight.run_folder import FORMAT, RunFolder
-from nearsight.system.files import atomically
 from nearsight.settings.experiment import Experiment
+from nearsight.settings.named_files import NamedFile, replace_files
+from nearsight.settings.toml_files import read_toml
+from nearsight.system.files import atomically, write_json
 
 
 def create_run(experiment: Experiment, out: Path | None) -> RunFolder:
@@ -93,5 +86,3 @@ def _keep_input(run: RunFolder, file: NamedFile) -> str:
 def write_settings(run: RunFolder, table: dict[str, Any]) -> None:
     with atomically(run.settings_file) as file:
         tomli_w.dump(table, file)
-
-

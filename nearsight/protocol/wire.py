@@ -1,6 +1,7 @@
 """Turns messages into bytes, and untrusted bytes into checked messages and arrays."""
 
 import math
+import threading
 from collections.abc import Callable, Mapping, Sized
 from typing import Any, NamedTuple, get_args
 
@@ -35,18 +36,18 @@ class Envelope(NamedTuple):
 
 
 def encode(message: Message, epoch: int = 0, number: int = 0) -> bytes:
-    return pack((KINDS[type(message)], epoch, number, message))
+    return _packer.pack((KINDS[type(message)], epoch, number, message))
 
 
 def decode(payload: bytes | memoryview, validators: Validators = FROM_ANYONE) -> Envelope:
     match _unpacked(payload):
-        case [str(kind), epoch, number, body] if type(epoch) is type(number) is int:
+        case [kind, epoch, number, body] if type(epoch) is type(number) is int:
             return Envelope(epoch, number, validated(kind, body, validators))
     raise ProtocolError(NOT_AN_ENVELOPE)
 
 
-def validated(kind: str, body: object, validators: Validators = FROM_ANYONE) -> Message:
-    if kind not in validators:
+def validated(kind: object, body: object, validators: Validators = FROM_ANYONE) -> Message:
+    if not (isinstance(kind, str) and kind in validators):
         raise ProtocolError(NOT_AN_ENVELOPE)
     try:
         return validators[kind](body)
@@ -54,18 +55,27 @@ def validated(kind: str, body: object, validators: Validators = FROM_ANYONE) -> 
         raise ProtocolError(_why_refused(body, error)) from None
 
 
-def pack(value: object) -> bytes:
-    packed: bytes = msgpack.packb(value, default=plain)
-    return packed
-
-
-def plain(value: object) -> object:
+def plain(value: Any) -> object:
     """A dataclass as a map, or one of numpy's numbers, which plug-ins often give, as Python's."""
     if hasattr(value, "__dataclass_fields__"):
-        return vars(value)
+        return value.__dict__
     if isinstance(value, np.generic):
         return value.item()
     raise TypeError(f"a {type(value).__name__} cannot be sent to an agent")
+
+
+class _PerThread(threading.local):
+    """Making a packer costs as much as using it, and threads cannot share one."""
+
+    def __init__(self) -> None:
+        self.pack: Callable[[object], bytes] = msgpack.Packer(default=plain).pack
+
+
+_packer = _PerThread()
+
+
+def pack(value: object) -> bytes:
+    return _packer.pack(value)
 
 
 def unpack(name: str, data: bytes, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
