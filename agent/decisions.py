@@ -1,4 +1,4 @@
-"""Macro-actions: a decision earns every reward until the agent next decides, by the clock."""
+"""Macro-actions: a decision earns every reward until the agent next decides."""
 
 from typing import Any, NamedTuple
 
@@ -13,8 +13,8 @@ class Finished(NamedTuple):
     """The decisions that have just run their course."""
 
     copies: NDArray[np.intp]
-    subjects: NDArray[Any]
-    """What was noted about each when it was made."""
+    keys: NDArray[Any]
+    """The table keys that were noted for each when it was made."""
     reward: Floats
     """Σ γ^k r over the ticks that it lasted."""
     discount: Floats
@@ -27,14 +27,14 @@ class Decisions:
     def __init__(self, copies: int) -> None:
         self._open = np.zeros(copies, np.bool_)
         self._reward, self._discount = np.zeros((2, copies), np.float32)
-        self._subjects = np.zeros((0, copies), np.uint32)
+        self._keys = np.zeros((0, copies), np.uint32)
 
-    def begin(self, copies: NDArray[np.intp], subjects: NDArray[Any]) -> None:
+    def begin(self, copies: NDArray[np.intp], keys: NDArray[Any]) -> None:
         """Note what these copies decided, as [number, copy]. Missing numbers are zero."""
-        if (more := len(subjects) - len(self._subjects)) > 0:
-            self._subjects = np.pad(self._subjects, [(0, more), (0, 0)])
-        self._subjects[:, copies] = 0
-        self._subjects[: len(subjects), copies] = subjects
+        if (more := len(keys) - len(self._keys)) > 0:
+            self._keys = np.pad(self._keys, [(0, more), (0, 0)])
+        self._keys[:, copies] = 0
+        self._keys[: len(keys), copies] = keys
         self._open[copies], self._reward[copies], self._discount[copies] = True, 0, 1
 
     def advance(self, outcome: Outcome) -> Finished:
@@ -43,8 +43,8 @@ class Decisions:
         again = True if outcome.view.deciding is None else outcome.view.deciding
         ended = np.flatnonzero(self._open & (again | (self._discount == 0)))
         self._open[ended] = False
-        subjects = self._subjects.take(ended, axis=1)
-        return Finished(ended, subjects, self._reward[ended], self._discount[ended])
+        keys = self._keys.take(ended, axis=1)
+        return Finished(ended, keys, self._reward[ended], self._discount[ended])
 
 
 def deciders(view: View) -> NDArray[np.intp]:

@@ -19,7 +19,7 @@ from agent.connection import Connection
 from agent.learners import find_learner, make_learner
 from agent.protocol import Agent
 from nearsight.system.json_lines import channel_to_parent
-from nearsight.system.process import finish_before_yielding, keep_freed_memory
+from nearsight.system.process import keep_freed_memory, use_batch_scheduling
 
 Order = dict[str, str]
 
@@ -72,7 +72,7 @@ def _be_agent(order: Order, lifeline: int, unwanted: tuple[int, ...]) -> NoRetur
         logging.info("Agent %s started as process %d", order["name"], os.getpid())
         threading.Thread(target=_exit_with_fork_server, args=[lifeline], daemon=True).start()
         keep_freed_memory()
-        finish_before_yielding()
+        use_batch_scheduling()
         learner = functools.partial(make_learner, own=order["learner"])
         connection = Connection(order["endpoint"], token=order["token"])
         connection.run(Agent(order["name"], order["incarnation"], learner))

@@ -56,7 +56,7 @@ def compiled_step(controller, histories, rewards):
 
 def numpy_step(controller, histories, rewards):
     """The same single sweep, vectorised over episodes."""
-    seen, done = histories.seen.T.astype(np.intp), histories.done.T.astype(np.intp)
+    seen, done = histories.observed.T.astype(np.intp), histories.actions.T.astype(np.intp)
     (ticks, episodes), nodes = done.shape, len(controller.start)
     moves, choices = controller.move.reshape(-1, nodes, nodes), controller.choice.T.copy()
     rows = done[:-1] * controller.move.shape[1] + seen[1:]

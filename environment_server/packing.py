@@ -1,11 +1,11 @@
 """Packs the parts of a view as they travel. It is told whom to include, and decides nothing."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from environment_server.gathering import gather, mean_over, sum_over
+from environment_server.gathering import mean_over, sum_over
 from nearsight.protocol.bitpack import BitPacker
 from nearsight.protocol.messages import PackedRoster, WholeReward
 from nearsight.specs import Variable
@@ -14,26 +14,19 @@ from nearsight.world import Rewards
 
 
 class RowPacker:
-    """For an array of [agent, variable, copy]: states, or actions."""
+    """Packs arrays of [agent, variable, copy]: states, or actions."""
 
-    def __init__(self, name: str, variables: Sequence[Variable], copies: int, moving: bool) -> None:
+    def __init__(self, name: str, variables: Sequence[Variable], copies: int) -> None:
         self._bits = BitPacker(name, [each.size for each in variables], copies)
-        self._periods = np.array([each.size if each.relative else 0 for each in variables])
-        self._same_for_every_reader = not moving and not self._periods.any()
+        self.periods = np.array([each.size if each.relative else 0 for each in variables])
+        """The size of each relative variable, and zero for the others."""
 
-    def selector(self, everyone: States) -> Callable[[Roster], bytes]:
-        """A function from a roster to the packed rows of the agents in it, and of no others."""
-        agents, _, copies = everyone.shape
-        if self._same_for_every_reader:  # Then each agent's rows need packing only once.
-            packed = self._bits.pack(everyone.reshape(-1, copies)).reshape(agents, -1)
-            rows = [each.tobytes() for each in packed]
-            return lambda roster: b"".join([rows[seen] for seen in roster.agents.ravel().tolist()])
+    def together(self, values: States) -> bytes:
+        return self._bits.pack(values.reshape(-1, values.shape[2])).tobytes()
 
-        def gathered(roster: Roster) -> bytes:
-            seen = gather(roster.agents, everyone, self._periods)
-            return self._bits.pack(seen.reshape(-1, copies)).tobytes()
-
-        return gathered
+    def by_agent(self, values: States) -> list[bytes]:
+        packed = self._bits.pack(values.reshape(-1, values.shape[2]))
+        return [rows.tobytes() for rows in packed.reshape(len(values), -1)]
 
 
 class RewardPacker:

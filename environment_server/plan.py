@@ -24,7 +24,7 @@ class Plan:
         return self.world.layout
 
     def seed(self, *place: object) -> int:
-        """The seed for one use at one place in the schedule. A hash, so one tells of no other."""
+        """The seed for one use at one place in the schedule. No seed reveals another."""
         digest = hashlib.sha256(repr((self.experiment.seed, *place)).encode()).digest()
         return int.from_bytes(digest[:8]) >> 1
 

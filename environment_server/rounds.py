@@ -75,7 +75,7 @@ class Rounds:
         """Take a reply unless it is a repeat. Return whether it completes its round."""
         answered = self._open.get(number)
         if answered is None or answered.unanswered.pop(agent, None) is None:
-            self.recorder.stray("repeat", agent, SERVER, size)
+            self.recorder.outside_round("repeat", agent, SERVER, size)
             return False
         answered.record.reply(agent, reply, size)
         answered.replies[agent] = reply
@@ -87,7 +87,7 @@ class Rounds:
     def resend(self, agent: int) -> None:
         for posted in self._open.values():
             if agent in posted.unanswered:
-                self.recorder.stray("repeat", SERVER, agent, len(posted.unanswered[agent]))
+                self.recorder.outside_round("repeat", SERVER, agent, len(posted.unanswered[agent]))
                 self._send(agent, posted.unanswered[agent])
 
     @property

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 MOST_CRASHES = 5
-"""Of one agent, with no new checkpoint in between."""
+"""A run fails when one agent crashes this often with no new checkpoint in between."""
 PAUSE_SECONDS = 2
 EPOCHS_PER_START = 2**24
 
@@ -78,13 +78,13 @@ class Server(Generic[Result]):
             envelope = decode(payload, FROM_AN_AGENT)
             message = envelope.message
             if self._bye:
-                self.job.recorder.stray(KINDS[type(message)], agent, SERVER, len(payload))
+                self.job.recorder.outside_round(KINDS[type(message)], agent, SERVER, len(payload))
                 return self._tell(agent, self._bye, address)
             if isinstance(message, Hello):
-                self.job.recorder.stray("hello", agent, SERVER, len(payload))
+                self.job.recorder.outside_round("hello", agent, SERVER, len(payload))
                 return self._admit(agent, address, message)
         except ProtocolError as error:
-            if self.sessions.holder(address) in (None, agent):  # Or it would dismiss the holder.
+            if self.sessions.holder(address) in (None, agent):  # Never refuse another agent.
                 self._send(address, encode(Refused(str(error))))
             if agent is not None and address == self.sessions[agent].address and not self._bye:
                 self.lose(agent, f"The server refused it: {error}.")
@@ -96,7 +96,7 @@ class Server(Generic[Result]):
             return None
         # Anything else is from before a recovery. If its sender is alive, it will say hello again.
         kind = "failed" if isinstance(message, Failed) else "repeat"
-        self.job.recorder.stray(kind, agent, SERVER, len(payload))
+        self.job.recorder.outside_round(kind, agent, SERVER, len(payload))
         if admitted and isinstance(message, Failed):
             self.lose(agent, message.error)
         return None
@@ -140,7 +140,7 @@ class Server(Generic[Result]):
     def check_deadline(self, wait_for_first_start: bool = False) -> None:
         """Give up on agents that are too late. Agents started by hand may take any time to join."""
         now, timeout = self._clock(), self.job.plan.experiment.cluster.timeout
-        if now - self._last_check > PAUSE_SECONDS:  # It was this process that stood still.
+        if now - self._last_check > PAUSE_SECONDS:  # Agents are not to blame for our own pause.
             self._last_progress = min(now, self._last_progress + now - self._last_check)
         self._last_check = now
         first_start = not self._coroutine and not any(session.crashes for session in self.sessions)
@@ -184,7 +184,7 @@ class Server(Generic[Result]):
 
     def _tell(self, agent: int, message: Wait | Refused | Bye, address: bytes = b"") -> None:
         payload = encode(message)
-        self.job.recorder.stray(KINDS[type(message)], SERVER, agent, len(payload))
+        self.job.recorder.outside_round(KINDS[type(message)], SERVER, agent, len(payload))
         self._send(address or self.sessions[agent].address or b"", payload)
 
     def _send_to(self, agent: int, payload: bytes) -> None:

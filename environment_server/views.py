@@ -1,7 +1,8 @@
 """Who sees what. Every state, action and reward that reaches an agent is selected in this file.
 
-Each is the true array restricted to a roster, the list of the agents in sight. Mail is the only
-other thing that an agent receives, and mail.py keeps it to these rosters too.
+A roster lists the agents in one agent's sight. States and actions are the true ones of those in
+the roster, and the reward is the mean over them, unless `view.reward` says otherwise. Mail is the
+only other thing that an agent receives, and mail.py keeps it within `mail.distance`.
 
 In the PJA paper, `visibility` is the function neigh, the restrictions of states and actions are f
 and g, and `_rewards` is h.
@@ -13,11 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from environment_server.gathering import gather
 from environment_server.packing import RewardPacker, RowPacker, pack_roster
 from environment_server.plan import Plan
 from nearsight.protocol.messages import PackedView, Tick, WholeReward
 from nearsight.specs import EVERYONE, Sight, Variable
-from nearsight.view import JointActions, Roster
+from nearsight.view import JointActions, Roster, States
 from nearsight.world import Rewards, State
 
 
@@ -33,7 +35,8 @@ class Visibility(NamedTuple):
 
 class ViewBuilder:
     def __init__(self, plan: Plan, sight: Sight, copies: int, with_rewards: bool) -> None:
-        layout, neighbourhood = self._layout, self._neighbourhood = plan.layout, plan.neighbourhood
+        layout = self._layout = plan.layout
+        self._neighbourhood = plan.neighbourhood
         self._reward_kind = plan.experiment.view.reward if with_rewards else None
         reach = plan.experiment.mail.reach(sight)
         # Mail that reaches everyone needs no roster of its own.
@@ -41,8 +44,8 @@ class ViewBuilder:
         self._everyone = np.arange(len(layout.agents), dtype=np.int16)[:, None]
         self._rosters: list[Sequence[Roster]] = []
         action = Variable("action", layout.most_actions)
-        self._state_packer = RowPacker("states", layout.variables, copies, neighbourhood.moving)
-        self._action_packer = RowPacker("actions", [action], copies, neighbourhood.moving)
+        self._state_packer = RowPacker("states", layout.variables, copies)
+        self._action_packer = RowPacker("actions", [action], copies)
         self._reward_packer = RewardPacker(layout.reward_range[1], copies)
 
     def visibility(self, truth: State, rng: np.random.Generator) -> Visibility:
@@ -57,11 +60,11 @@ class ViewBuilder:
     def views(self, now: Visibility, before: Visibility | None = None) -> Iterator[PackedView]:
         """For each agent: the states of those in its roster, and its own masks."""
         allowed, deciding, actions = now.truth.allowed, now.truth.deciding, self._layout.actions
-        states_of = self._state_packer.selector(now.truth.variables)
+        visible = self._restricted(now.truth.variables, now.states, self._state_packer)
         same_rosters = before is not None and before.states is now.states
-        for agent, roster in enumerate(now.states):
+        for agent, (roster, states) in enumerate(zip(now.states, visible, strict=True)):
             yield PackedView(
-                states_of(roster),
+                states,
                 None if same_rosters else pack_roster(roster),
                 None if allowed is None else allowed[agent, : len(actions[agent])].tobytes(),
                 None if deciding is None else deciding[agent].tobytes(),
@@ -78,12 +81,22 @@ class ViewBuilder:
     ) -> Iterator[Tick]:
         """For each agent: its next view, and what those in sight when it acted did and earned."""
         terminated = now.truth.terminated
-        actions_of = self._action_packer.selector(actions.reshape(len(actions), 1, -1))
-        parts = self.views(now, before), before.actions, self._rewards(rewards, before)
-        for agent, (view, actors, reward) in enumerate(zip(*parts, strict=True)):
-            listed = None if before.actions is before.states else pack_roster(actors)
+        as_rows = actions.reshape(len(actions), 1, -1)
+        joints = self._restricted(as_rows, before.actions, self._action_packer)
+        parts = zip(self.views(now, before), joints, self._rewards(rewards, before), strict=True)
+        for agent, (view, joint, reward) in enumerate(parts):
+            actors = None if before.actions is before.states else pack_roster(before.actions[agent])
             ended = None if terminated is None else terminated[agent].tobytes()
-            yield Tick(batch, view, actions_of(actors), listed, reward, ended, over)
+            yield Tick(batch, view, joint, actors, reward, ended, over)
+
+    def _restricted(
+        self, everyone: States, rosters: Sequence[Roster], packer: RowPacker
+    ) -> Iterator[bytes]:
+        """For each roster: the values of the agents in it, and of no others."""
+        if self._neighbourhood.moving or packer.periods.any():
+            return (packer.together(gather(r.agents, everyone, packer.periods)) for r in rosters)
+        rows = packer.by_agent(everyone)  # All readers get the same bytes, so pack them once.
+        return (b"".join([rows[seen] for seen in r.agents.ravel().tolist()]) for r in rosters)
 
     def _rewards(self, rewards: Rewards, then: Visibility) -> Iterable[bytes | WholeReward | None]:
         mean = self._reward_packer.mean

@@ -1,4 +1,4 @@
-"""Finds users' code by name: `file.py:Member` or `package:Member`, or a built-in one's word."""
+"""Finds users' code by name: `file.py:Member` or `package:Member`, or a built-in's short name."""
 
 import contextlib
 import hashlib

@@ -32,7 +32,7 @@ class Layout:
     horizon: int | None = None
     """The number of ticks after which every episode terminates, if there is one."""
     macro_actions: bool = False
-    """Whether agents skip ticks between decisions. It gets an unfit learner refused in advance."""
+    """Whether agents skip ticks between decisions. Learners that cannot do so are refused."""
 
     @functools.cached_property
     def most_actions(self) -> int:
@@ -85,7 +85,7 @@ class LocalModel:
 
 
 class World(ABC):
-    """Stages many independent copies of an environment at once.
+    """Steps many independent copies of an environment at once.
 
     A world keeps nothing between calls and draws only from the `rng` that it is given. That is
     what lets runs repeat, and resume without saving the world.

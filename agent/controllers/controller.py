@@ -41,7 +41,7 @@ class Controller:
         return replace(self, choice=(1 - noise) * self.choice + noise / self.choice.shape[1])
 
     def smoothed(self, amount: float) -> Self:
-        """Open every move, since EM leaves a zero at zero. Each action gets an equal share."""
+        """Give every transition some probability, since EM can never raise a zero."""
         choice = self.noisy(amount / 100).choice
         anywhere = normalised(normalised(choice.T).T @ self.choice.any(axis=0))
         start, move = ((1 - amount) * each + amount * anywhere for each in (self.start, self.move))

@@ -41,7 +41,7 @@ class Weights:
 
 @kernel
 def _running_totals(logs: Annotated[NDArray[np.float32], reads(np.float32, 3)]) -> Probabilities:
-    """Of [agent, episode, tick], over the agents and up to each tick."""
+    """Sum an array of [agent, episode, tick] over the agents, and up to each tick."""
     agents, episodes, ticks = logs.shape
     totals = np.empty((episodes, ticks))
     for episode in range(episodes):
@@ -99,10 +99,10 @@ class Centred(Update):
         self._exponents = self._zeros()
 
     def add(self, forward: Forward, weights: Weights, rewards: Rewards) -> None:
-        surprise = surprises(weights, rewards)
-        variances = np.einsum("et,et,et->t", weights.shares, surprise, surprise)
+        centred = centred_rewards(weights, rewards)
+        variances = np.einsum("et,et,et->t", weights.shares, centred, centred)
         spread = np.sqrt(np.average(variances, weights=weights.discounts)) + 1e-9
-        gains = gains_and_uses(forward, weights, surprise)
+        gains = gains_and_uses(forward, weights, centred)
         for exponent, (gain, use) in zip(self._exponents, gains, strict=True):
             exponent += np.clip(STEP * gain / (use + DOUBT) / spread, -1, 1)
 
@@ -112,16 +112,16 @@ class Centred(Update):
         return self.controller.with_tables(moved)
 
 
-def surprises(weights: Weights, rewards: Rewards) -> Probabilities:
-    surprise: Probabilities = rewards - np.einsum("et,et->t", weights.shares, rewards)
-    return surprise
+def centred_rewards(weights: Weights, rewards: Rewards) -> Probabilities:
+    centred: Probabilities = rewards - np.einsum("et,et->t", weights.shares, rewards)
+    return centred
 
 
 def gains_and_uses(
-    forward: Forward, weights: Weights, surprise: Probabilities
+    forward: Forward, weights: Weights, centred: Probabilities
 ) -> list[tuple[Probabilities, Probabilities]]:
     """For μ, λ and δ: what each entry earned beyond its row's usual, and its discounted use."""
-    earnings = forward.counts(weights.shares * surprise * weights.discounts)
+    earnings = forward.counts(weights.shares * centred * weights.discounts)
     uses = forward.counts(weights.shares * -np.diff(weights.discounts, append=0))
     gains = []
     for earned, use in zip(earnings, uses, strict=True):

@@ -31,12 +31,12 @@ from nearsight.specs import Brief
 Vector = Annotated[Probabilities, reads(np.float64, 1)]
 Matrix = Annotated[Probabilities, reads(np.float64, 2)]
 Moves = Annotated[Probabilities, reads(np.float64, 4)]
-Seen = Annotated[NDArray[np.uint32], reads(np.uint32, 2)]
-Done = Annotated[NDArray[np.uint8], reads(np.uint8, 2)]
+Observations = Annotated[NDArray[np.uint32], reads(np.uint32, 2)]
+LoggedActions = Annotated[NDArray[np.uint8], reads(np.uint8, 2)]
 Logged = Annotated[NDArray[np.float32], reads(np.float32, 2)]
 Sums = Annotated[Probabilities, writes(np.float64, 1)]
 
-ABREAST = 4
+INTERLEAVED_EPISODES = 4
 """Episodes are swept this many at a time, since each decision has to wait for the one before."""
 NONE = -1
 SMALLEST = 1e-300
@@ -45,16 +45,16 @@ SMALLEST = 1e-300
 
 @dataclass(frozen=True)
 class Histories:
-    seen: Seen
-    done: Done
+    observed: Observations
+    actions: LoggedActions
     probabilities: Logged
     """b: the logged probability of each action, or zero where there was no decision."""
 
     @classmethod
     def of(cls, log: Log, brief: Brief) -> "Histories":
         values = np.ascontiguousarray(log.states.reshape(log.actions.size, -1).T)
-        seen = state_indices(brief.variables, values).reshape(log.actions.shape)
-        return cls(seen, log.actions, log.chances)
+        observed = state_indices(brief.variables, values).reshape(log.actions.shape)
+        return cls(observed, log.actions, log.chances)
 
 
 class Forward:
@@ -63,9 +63,9 @@ class Forward:
     def __init__(self, controller: Controller, histories: Histories) -> None:
         self.controller, self._probabilities = controller, histories.probabilities
         start, self._choice = padded(controller.start), padded(controller.choice.T)
-        self._data = histories.seen, histories.done, histories.probabilities
-        self.alpha = room_for(*histories.done.shape, len(start))
-        self.c = np.ones(histories.done.shape)
+        self._data = histories.observed, histories.actions, histories.probabilities
+        self.alpha = room_for(*histories.actions.shape, len(start))
+        self.c = np.ones(histories.actions.shape)
         model = start, self._choice, padded(controller.move)
         _forward(*model, *self._data, self.alpha.ravel(), self.c)
 
@@ -98,23 +98,23 @@ def _forward(
     start: Vector,
     choice: Matrix,
     move: Moves,
-    seen: Seen,
-    done: Done,
+    observed: Observations,
+    actions: LoggedActions,
     probabilities: Logged,
     alpha: Sums,
     c: Annotated[Probabilities, writes(np.float64, 2)],
 ) -> None:
     """α_τ(j) ∝ Σ_i α_τ-1(i) δ(i, m_τ-1, o_τ, j) λ(j, m_τ), and c_τ is what it summed to."""
-    (episodes, ticks), (_, observations, nodes, width) = done.shape, move.shape
-    latest, last_done = np.full(episodes, NONE), np.zeros(episodes, np.uint8)
-    for first in range(0, episodes, ABREAST):
+    (episodes, ticks), (_, observations, nodes, width) = actions.shape, move.shape
+    latest, last_action = np.full(episodes, NONE), np.zeros(episodes, np.uint8)
+    for first in range(0, episodes, INTERLEAVED_EPISODES):
         for tick in range(ticks):
-            for episode in range(first, min(first + ABREAST, episodes)):
+            for episode in range(first, min(first + INTERLEAVED_EPISODES, episodes)):
                 e, t = np.uint64(episode), np.uint64(tick)
                 if not probabilities[e, t]:
                     continue
-                m, before, now = done[e, t], latest[e], (episode * ticks + tick) * width
-                row = (last_done[e] * observations + seen[e, t]) * nodes
+                m, before, now = actions[e, t], latest[e], (episode * ticks + tick) * width
+                row = (last_action[e] * observations + observed[e, t]) * nodes
                 sums = spread(0.0)
                 for block in range(width // LANES):
                     j = block * LANES
@@ -128,15 +128,15 @@ def _forward(
                 scale = spread(1 / probability if probability else 0.0)
                 for block in range(width // LANES):
                     store(alpha, now + block * LANES, load(alpha, now + block * LANES) * scale)
-                c[e, t], latest[e], last_done[e] = probability, now, m
+                c[e, t], latest[e], last_action[e] = probability, now, m
 
 
 @kernel
 def _backward(
     choice: Matrix,
     back: Moves,
-    seen: Seen,
-    done: Done,
+    observed: Observations,
+    actions: LoggedActions,
     probabilities: Logged,
     alpha: Vector,
     c: Matrix,
@@ -147,21 +147,25 @@ def _backward(
 ) -> None:
     """One sweep serves every t: B_τ = Σ_{t ≥ τ} σ_t c_τ β_{t,τ}.
 
-    `back` is δ with its two nodes swapped, as `moves` is, which lacks its factor δ. `ahead` holds
-    λ B_τ+1 / c_τ+1 for each episode, and then one spare row.
+    `back` is δ[action, observation, next node, node]. `moves` gathers the expected counts of δ in
+    that order too, and the caller must still multiply them by δ. `ahead` holds λ B_τ+1 / c_τ+1 for
+    each episode, and has one more row for working in.
     """
-    (episodes, ticks), (_, observations, nodes, width) = done.shape, back.shape
+    (episodes, ticks), (_, observations, nodes, width) = actions.shape, back.shape
     future = ahead[episodes * width :]  # λ B_τ
-    earned, next_seen = np.zeros(episodes), np.zeros(episodes, np.uint32)
-    for first in range(0, episodes, ABREAST):
+    earned, next_observed = np.zeros(episodes), np.zeros(episodes, np.uint32)
+    for first in range(0, episodes, INTERLEAVED_EPISODES):
         for ago in range(ticks):
-            for episode in range(first, min(first + ABREAST, episodes)):
+            for episode in range(first, min(first + INTERLEAVED_EPISODES, episodes)):
                 e, t = np.uint64(episode), np.uint64(ticks - 1 - ago)
                 earned[e] += sigma[e, t]  # A decision owns the ticks until the agent's next one.
                 if not probabilities[e, t]:
                     continue
                 now, own = (episode * ticks + ticks - 1 - ago) * width, episode * width
-                row, chosen = (done[e, t] * observations + next_seen[e]) * nodes, done[e, t] * width
+                row, chosen = (
+                    (actions[e, t] * observations + next_observed[e]) * nodes,
+                    actions[e, t] * width,
+                )
                 for block in range(width // LANES):
                     i = block * LANES
                     shares, onward = load(alpha, now + i), spread(earned[e])
@@ -176,4 +180,4 @@ def _backward(
                 scale = spread(1 / c[e, t] if c[e, t] else 0.0)
                 for block in range(width // LANES):
                     store(ahead, own + block * LANES, load(future, block * LANES) * scale)
-                earned[e], next_seen[e] = 0.0, seen[e, t]
+                earned[e], next_observed[e] = 0.0, observed[e, t]

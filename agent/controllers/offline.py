@@ -5,10 +5,10 @@ from typing import Self
 import numpy as np
 
 from agent.controllers.controller import Controller, Probabilities
-from agent.controllers.em import Rewards, Update, Weights, gains_and_uses, surprises
+from agent.controllers.em import Rewards, Update, Weights, centred_rewards, gains_and_uses
 from agent.controllers.forward_backward import Forward, Histories
 
-SURE = 3.0
+SIGNIFICANT = 3.0
 """By how many standard errors a branch must beat its row. A log tests thousands of branches."""
 CONTRADICTED = -1.0
 UNSEEN = 20
@@ -32,7 +32,7 @@ class CentredOnLogs(Update):
         self._return_variances: list[float] = []
 
     def add(self, forward: Forward, weights: Weights, rewards: Rewards) -> None:
-        gains = gains_and_uses(forward, weights, surprises(weights, rewards))
+        gains = gains_and_uses(forward, weights, centred_rewards(weights, rewards))
         for moments, (gain, use) in zip(self._moments, gains, strict=True):
             moments += gain, gain**2, use, use**2
         self._return_variances.append(float(np.var(rewards @ weights.discounts)))
@@ -46,7 +46,7 @@ class CentredOnLogs(Update):
                 since = after_others._support(index)
                 support = np.where(since < CONTRADICTED, since, np.maximum(support, since))
             best = np.eye(old.shape[-1])[support.argmax(axis=-1)]
-            changes = support.max(axis=-1, keepdims=True) > SURE
+            changes = support.max(axis=-1, keepdims=True) > SIGNIFICANT
             tables.append(old + changes * COMMITMENT * (best - old))
         return self.controller.with_tables(tables)
 
@@ -56,18 +56,23 @@ class CentredOnLogs(Update):
         open_to_change = (table > 0) & (table < SETTLED)
         moments = self._moments[index] * open_to_change
         moments[1::2] = (moments[1::2] - moments[::2] ** 2 / batches).clip(min=0)
-        support = self._in_errors(*moments)
+        support = self._z_scores(*moments)
         if table is self.controller.move:
             # An observation often calls for the same move in every node, so pool those too.
-            support = np.maximum(support, self._in_errors(*moments.sum(axis=3, keepdims=True)))
+            support = np.maximum(support, self._z_scores(*moments.sum(axis=3, keepdims=True)))
         return np.asarray(support * open_to_change)
 
-    def _in_errors(
-        self, gain: Probabilities, scatter: Probabilities, use: Probabilities, swing: Probabilities
+    def _z_scores(
+        self,
+        gain: Probabilities,
+        gain_variance: Probabilities,
+        use: Probabilities,
+        use_variance: Probabilities,
     ) -> Probabilities:
-        one_use = swing / (use + 1e-300)  # For rare events, variance / mean is the size of one.
+        # Rare uses are a Poisson count, so variance / mean estimates the weight of a single use.
+        one_use = use_variance / (use + 1e-300)
         unseen = UNSEEN * np.mean(self._return_variances) * one_use**2
-        return np.asarray(gain / np.sqrt(scatter + unseen + 1e-24))
+        return np.asarray(gain / np.sqrt(gain_variance + unseen + 1e-24))
 
 
 def imitated(forward: Forward) -> Controller:

@@ -20,7 +20,7 @@ from nearsight.view import Actions, Allowed, Outcome, View
 
 MOST_POLICY_ENTRIES = 2**22
 MOST_CHANGE = 1.0
-"""Of a preference in one episode. Many copies or large rewards would settle the policy at once."""
+"""The most that a logit moves in an episode. Large gradients would fix the policy at once."""
 
 Matrix = Annotated[NDArray[np.float64], reads(np.float64, 2)]
 
@@ -72,17 +72,17 @@ class ActorCritic(Learner):
         if not history:
             return
         # The critic goes first. Its entries are mostly new, and would otherwise all read zero.
-        values = self._criticise(episode, history)
+        values = self._update_critic(episode, history)
         letters = await episode.talk(values)
         advice = values + sum(letter.data for letter in letters)
         change = np.zeros_like(self._preferences)
         for tick, (view, own_state, policy, outcome) in enumerate(history):
             worth = advice[tick] if view.deciding is None else advice[tick] * view.deciding
             step = self.settings.actor_step * self.brief.discount**tick
-            _climb(change, own_state, policy, outcome.joint.actions[0], worth, step)
+            _add_policy_gradient(change, own_state, policy, outcome.joint.actions[0], worth, step)
         self._preferences += change / max(np.abs(change).max() / MOST_CHANGE, 1)
 
-    def _criticise(self, episode: Episode, history: list[Step]) -> NDArray[np.float32]:
+    def _update_critic(self, episode: Episode, history: list[Step]) -> NDArray[np.float32]:
         """TD(0) along the episode. Return the value of each step taken, as [tick, copy]."""
         entries = []
         for view, _, _, outcome in history:
@@ -92,7 +92,7 @@ class ActorCritic(Learner):
         # No action follows a time limit, so the last step stands in for its own successor.
         for now, ahead, step in zip(entries, entries[1:] + entries[-1:], history, strict=True):
             target = step.outcome.reward + step.outcome.discount * self._critic[ahead]
-            _nudge(self._critic, now, target, self.settings.critic_step)
+            _td_update(self._critic, now, target, self.settings.critic_step)
         return self._critic[np.stack(entries)]
 
     def save(self) -> Arrays:
@@ -109,7 +109,7 @@ class ActorCritic(Learner):
 
 
 @kernel
-def _nudge(
+def _td_update(
     critic: Annotated[NDArray[np.float32], writes(np.float32, 1)],
     entries: Indices,
     targets: Floats,
@@ -148,7 +148,7 @@ def _sample(
 
 
 @kernel
-def _climb(
+def _add_policy_gradient(
     preferences: Annotated[NDArray[np.float64], writes(np.float64, 2)],
     states: Indices,
     policy: Matrix,

@@ -26,5 +26,5 @@ class Independent(Tabular):
                     decisions.begin(deciders(view), entries[None])
                     ended = decisions.advance(outcome)
                     ahead = q.best_value(next_state[ended.copies])
-                    q.update_entries(ended.subjects[0], ended.reward + ended.discount * ahead)
+                    q.update_entries(ended.keys[0], ended.reward + ended.discount * ahead)
             view, state = outcome.view, next_state

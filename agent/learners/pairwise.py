@@ -61,8 +61,8 @@ class Pairwise(Learner):
                     decisions.begin(chose, np.vstack([action, terms])[:, chose])
                     ended = decisions.advance(outcome)
                     target = ended.reward + ended.discount * value[ended.copies]
-                    taken = ended.subjects[0].astype(np.uint8)
-                    _share_error(self._weights, ended.subjects[1:], taken, target, step)
+                    taken = ended.keys[0].astype(np.uint8)
+                    _share_error(self._weights, ended.keys[1:], taken, target, step)
             view, terms = outcome.view, next_terms
 
     def _terms(self, view: View, grow: bool) -> Terms:

@@ -20,7 +20,6 @@ class PJA(Tabular):
             next_state = q.rows(outcome.view, episode.learning)
             if episode.learning:
                 target = q.backup(outcome, next_state)  # r + γ max Q(s', ·)
-                q.update(
-                    state, view, outcome.joint, target
-                )  # Q += α (target - Q), in update_rule.py
+                # Q += α (target - Q), which is q_update in agent/tables/update_rule.py
+                q.update(state, view, outcome.joint, target)
             view, state = outcome.view, next_state

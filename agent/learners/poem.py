@@ -24,7 +24,7 @@ IMITATION_STEPS = 5
 IMITATED_EPISODES = 8192
 MOST_LOGGED_NOISE = 0.25
 FEWEST_BATCHES = 32
-"""Enough to tell how much the evidence scatters."""
+"""A log is split into at least this many batches, to estimate the variance between them."""
 MEMORY_WEIGHT = 10
 UNEVENNESS = 0.5
 OPENING_SPREAD = 1.0
@@ -64,15 +64,15 @@ class PoEM(ControllerLearner):
         if not episode.learning:
             await rollout(episode, self.brief, self.policy())
         elif episode.over and self._log:
-            await self._study(episode, self._log)
+            await self._train_offline(episode, self._log)
         else:
-            await self._practise(episode)
+            await self._train_online(episode)
 
     def policy(self) -> Controller:
         controller = self.controller or self._random(np.random.default_rng(self.brief.seed))
         return controller.likeliest() if self.settings.deterministic else controller
 
-    async def _practise(self, episode: Episode) -> None:
+    async def _train_online(self, episode: Episode) -> None:
         """Play fresh episodes, and then improve the controller on them."""
         self.controller, self.exhausted = self.controller or self._random(episode.rng), False
         log = await rollout(episode, self.brief, self.controller.noisy(self.settings.exploration))
@@ -83,27 +83,27 @@ class PoEM(ControllerLearner):
                 update.add(*await self._weigh(episode, histories), log.rewards)
                 self.controller = update.result()
 
-    async def _study(self, episode: Episode, log: Log) -> None:
+    async def _train_offline(self, episode: Episode, log: Log) -> None:
         """Update each agent once on the whole log, unless the weights collapse first."""
         if not episode.progress:
             self.controller = self._near_the_log(log, episode.rng)
         update = self._update(offline.CentredOnLogs)
-        if not await self._read_through(episode, log, update):
+        if not await self._weigh_log(episode, log, update):
             return
         if not isinstance(update, offline.CentredOnLogs):
-            self.controller = update.result()  # Plain steps cannot clash.
+            self.controller = update.result()  # Plain EM can update all agents at once.
             return
         # A centred step counts on the others staying as they were, so agents change in turn.
         others = await episode.talk(np.zeros(episode.view.copies, np.uint8))
         for turn in range(1 + len(others)):
             own_turn = turn == self.brief.id
             since = offline.CentredOnLogs(update.controller) if turn and own_turn else None
-            if turn and not await self._read_through(episode, log, since):
+            if turn and not await self._weigh_log(episode, log, since):
                 return
             if own_turn:
                 self.controller = update.result(since)
 
-    async def _read_through(self, episode: Episode, log: Log, update: em.Update | None) -> bool:
+    async def _weigh_log(self, episode: Episode, log: Log, update: em.Update | None) -> bool:
         """Weigh the log in batches, in step with the others. Return whether the weights held."""
         effective = []
         count = max(FEWEST_BATCHES, math.ceil(len(log) / episode.view.copies))
@@ -125,7 +125,7 @@ class PoEM(ControllerLearner):
         return em.Plain(self.controller, min(self.brief.reward_range[0], 0))
 
     async def _weigh(self, episode: Episode, histories: Histories) -> tuple[Forward, em.Weights]:
-        """The one exchange. Adding in order of id gives every agent the very same weights."""
+        """Exchange importance ratios. Summing them in order of id gives all the same weights."""
         assert self.controller
         forward = Forward(self.controller, histories)
         own = forward.log_ratios()
@@ -139,13 +139,12 @@ class PoEM(ControllerLearner):
         histories = Histories.of(sample, self.brief)
         if self.controller:
             return offline.as_noisy_as(histories, self.controller, MOST_LOGGED_NOISE)
-        controller = self._mimic()
+        controller = self._one_node_per_action()
         for _ in range(IMITATION_STEPS):
             controller = offline.imitated(Forward(controller, histories))
         return controller
 
-    def _mimic(self) -> Controller:
-        """One node for each action, and all moves alike."""
+    def _one_node_per_action(self) -> Controller:
         actions = len(self.brief.actions)
         move = np.full(move_shape(self.brief, actions), 1 / actions)
         return Controller(move[0, 0, 0], np.eye(actions), move, self.brief.actions).noisy(1e-3)

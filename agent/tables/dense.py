@@ -61,7 +61,7 @@ class DenseTable(QTable):
         _refresh(moved, self.entries, self._own_action, self.best_values, self.best_actions)
 
     def project(self, view: View, joint: Joint) -> Entries:
-        # Slots go by distance, so this table's agents come first and the strides end with them.
+        # Slots go by distance, so this table's agents come first. Later slots are ignored.
         return self.entries[self._visit(self.rows(view, grow=False), view, joint)]
 
     def save(self) -> Arrays:
@@ -89,7 +89,7 @@ def _by_id(agents: NDArray[np.int16], base: int) -> Indices:
 
 @inline
 def _tried_value(entry: Any) -> Any:
-    """UNTRIED if it has no visits, by arithmetic, since a branch could not be predicted."""
+    """The entry's value, or UNTRIED if it has no visits. Arithmetic is faster than a branch."""
     return min(entry["value"], (entry["visits"] - np.float32(0.5)) * -UNTRIED)
 
 
@@ -113,7 +113,7 @@ def _refresh(
         for joint in range(width):
             best_value = max(_tried_value(entries[first + joint]), best_value)
         best, looking = 0, True
-        for joint in range(width):  # Counted, again so as not to branch.
+        for joint in range(width):  # This is argmax without a branch.
             looking &= bool(_tried_value(entries[first + joint]) < best_value)
             best += looking
         best_values[row] = 0 if best_value == UNTRIED else best_value

@@ -21,7 +21,7 @@ class TableOptions:
     joint_actions: bool
     steps: StepSettings
     inherited_visits: Sequence[int]
-    """The cap for the first widening, the second, and so on. The last one repeats."""
+    """The most visits that an entry inherits at each widening. The last number repeats."""
 
 
 class QTable(ABC):

@@ -66,7 +66,7 @@ class SparseTable(QTable):
         else:
             rows = self._row_index.find(keys)
             absent = np.flatnonzero(rows == ABSENT)
-            rows[absent] = np.arange(first_new, first_new + len(absent))  # borrowed, not kept
+            rows[absent] = np.arange(first_new, first_new + len(absent))  # until the next call
         if len(new := np.flatnonzero(rows >= first_new)):
             self._inherit_rows(rows[new], view.select(new))
         return rows

@@ -38,7 +38,7 @@ class Moving(Neighbourhood):
     def _search(
         self, states: States, distance: int, miss: MissProbabilities, key: Key, found: Sightings
     ) -> int:
-        """Call `note` for each agent and copy. Return the most slots that any needed."""
+        """Call `store_roster` for each agent and copy. Return the most slots that any needed."""
 
     def rosters(self, states: States, distance: int, rng: np.random.Generator) -> Sequence[Roster]:
         agents, _, copies = states.shape
@@ -84,7 +84,7 @@ class Moving(Neighbourhood):
 
 
 @inline
-def note(
+def store_roster(
     agent: int,
     copy: int,
     near: NDArray[np.uint32],

@@ -6,7 +6,12 @@ from typing import Annotated
 import numba
 import numpy as np
 
-from environment_server.neighbourhoods.moving import MissProbabilities, Moving, Sightings, note
+from environment_server.neighbourhoods.moving import (
+    MissProbabilities,
+    Moving,
+    Sightings,
+    store_roster,
+)
 from nearsight.errors import BadInput
 from nearsight.kernels import Flags, Integers, Key, inline, kernel
 from nearsight.settings.experiment import ViewSettings
@@ -94,7 +99,7 @@ def _search(
                         near[count] = (apart << 16) + other
                         count += 1
                     other = next_at[other]
-            needed = max(needed, note(agent, copy, near, count, miss, key, found))
+            needed = max(needed, store_roster(agent, copy, near, count, miss, key, found))
         for agent in range(agents):
             first_at[states[agent, axis, copy]] = NOBODY
     return needed

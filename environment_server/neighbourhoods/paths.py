@@ -8,7 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from environment_server.neighbourhoods.hops import Hops
-from environment_server.neighbourhoods.moving import MissProbabilities, Moving, Sightings, note
+from environment_server.neighbourhoods.moving import (
+    MissProbabilities,
+    Moving,
+    Sightings,
+    store_roster,
+)
 from nearsight.kernels import Integers, Key, kernel, reads
 from nearsight.settings.experiment import ViewSettings
 from nearsight.view import States
@@ -70,5 +75,5 @@ def _search(
                     break
                 hops, here = divmod(np.int64(near[done]).item(), 1 << 16)
                 done += 1
-            needed = max(needed, note(agent, copy, near, count, miss, key, found))
+            needed = max(needed, store_roster(agent, copy, near, count, miss, key, found))
     return needed

@@ -80,7 +80,7 @@ class Recorder:
                 for delivery in deliveries:
                     self._log.row(place, "letter", *delivery[1:])
 
-    def stray(self, kind: str, sender: int, receiver: int, size: int) -> None:
+    def outside_round(self, kind: str, sender: int, receiver: int, size: int) -> None:
         """A message that belongs to no round."""
         if self._log:
             self._log.row(NO_CONTEXT, kind, sender, receiver, size, (1, 0, 0, 0))

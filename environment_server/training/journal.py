@@ -38,9 +38,9 @@ class Evaluation(BaseModel):
     kind: Literal["evaluation"] = "evaluation"
     value: float = 0
     blocks: list[float] = Field(default_factory=list)
-    """Mean returns of equal runs of episodes: enough for an interval, or a paired one."""
+    """The mean returns of equal blocks of episodes, from which intervals are worked out."""
     events: dict[str, float] = Field(default_factory=dict)
-    """Per agent and tick."""
+    """How often each happened, per agent-step."""
 
 
 class Saving(BaseModel):
@@ -66,7 +66,7 @@ class Journal(BaseModel):
     episodes: int = 0
     ticks: int = 0
     rounds: int = 0
-    """These three number the trace."""
+    """The trace numbers its episodes, ticks and rounds with these counters."""
     records: list[Annotated[Record, Field(discriminator="kind")]] = Field(default_factory=list)
 
     @property

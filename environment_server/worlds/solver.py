@@ -75,7 +75,10 @@ class Solver:
     def _sweep(
         self, future: Values, signals: dict[int, int], done: list[Options], improved: Values
     ) -> None:
-        """`future` has an axis of next states per agent to come, then one of options per `done`."""
+        """Take the expectation of `future` over the next states of one more agent.
+
+        Each agent in `done` has had its axis of next states replaced by an axis of its options.
+        """
         if len(done) == len(self._order):
             self._maximise(future, signals, done, improved)
             return

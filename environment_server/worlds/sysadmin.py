@@ -181,7 +181,7 @@ def _step(
                 )
             new_status, new_load = after[machine, 0, start:], after[machine, 1, start:]
             reboot, reward = reboots[machine, start:], rewards[machine, start:]
-            for copy in range(size):  # A loop of bytes alone fits eight times as many in a vector.
+            for copy in range(size):  # A separate loop over bytes uses wider vectors.
                 status_after, load_after = advance(
                     status[copy], load[copy], reboot[copy], worsens[copy], progresses[copy]
                 )

@@ -168,7 +168,7 @@ def check_learner(settings: Mapping[str, Any]) -> None:
 
 
 async def _take_snapshots(stages: Stages, restore: bool) -> _Snapshots:
-    """Seeds go by place in the schedule, so the stage that is not a restore still takes a place."""
+    """Seeds depend on a stage's index, so a run that does not restore saves in its place."""
     sizes = stages.plan.experiment.training
     length = TRAINING_EPISODES * sizes.copies * sizes.episode_ticks
     await stages.train(_distance(stages), length)

@@ -42,4 +42,4 @@ class ForkServer:
         except EOFError:
             self._errors.seek(0)
             errors = self._errors.read().decode(errors="replace")
-            raise RunFailed(f"The parent process of the agents died. {errors}".strip()) from None
+            raise RunFailed(f"The agents' fork server died. {errors}".strip()) from None

@@ -14,7 +14,7 @@ from launcher.clusters.cluster import Cluster, Watch
 from launcher.clusters.forkserver_client import ForkServer
 from nearsight.errors import RunFailed
 from nearsight.protocol.sockets import TOKEN_LENGTH
-from nearsight.system.process import allow_open_files, finish_before_yielding, keep_freed_memory
+from nearsight.system.process import allow_open_files, keep_freed_memory, use_batch_scheduling
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class LocalCluster(Cluster):
         names = job.plan.layout.agents
         allow_open_files(2 * len(names) + 256)
         keep_freed_memory()
-        finish_before_yielding()
+        use_batch_scheduling()
         tokens = [secrets.token_hex(TOKEN_LENGTH // 2) for _ in names]
         credentials = {token.encode(): agent for agent, token in enumerate(tokens)}
         short = len(tempfile.gettempdir().encode()) < LONGEST_SOCKET_FOLDER

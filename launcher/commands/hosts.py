@@ -103,7 +103,7 @@ def agent(
     from launcher.clusters.own_learner import learner_maker
     from nearsight.protocol.keys import AgentKeys
     from nearsight.protocol.sockets import tcp_endpoint
-    from nearsight.system.process import finish_before_yielding, keep_freed_memory
+    from nearsight.system.process import keep_freed_memory, use_batch_scheduling
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     give_up = time.monotonic() + KEY_WAIT_SECONDS
@@ -116,7 +116,7 @@ def agent(
         connection = Connection(tcp_endpoint(server), own_keys, timeout=timeout)
         logic = Agent(own_keys.name, secrets.token_hex(8), learner_maker(learner))
         keep_freed_memory()
-        finish_before_yielding()
+        use_batch_scheduling()
         log.info("Agent %s is looking for the server at %s", own_keys.name, connection.endpoint)
         connection.run(logic)
         log.info("The run is finished.")

@@ -9,7 +9,7 @@ import typer
 from launcher.clusters.forkserver_client import ForkServer
 from launcher.commands.options import Answer, AsJson, File, Folder, Out, Sets, answering
 from launcher.experiments.given import GivenSettings, parse_overrides
-from nearsight.system.process import lasting_imports
+from nearsight.system.process import gc_frozen_imports
 
 if TYPE_CHECKING:
     from launcher.clusters.cluster import Cluster
@@ -102,7 +102,7 @@ def logged(cluster: "Cluster", tensorboard: bool) -> "Cluster":
 @contextlib.contextmanager
 def local_cluster(in_process: bool) -> Iterator["Cluster"]:
     with contextlib.nullcontext() if in_process else ForkServer() as fork_server:
-        with lasting_imports():  # Meanwhile the fork server loads on another core.
+        with gc_frozen_imports():  # Meanwhile the fork server loads on another core.
             from launcher.clusters import progress  # noqa: F401
             from launcher.clusters.in_process import InProcess
             from launcher.clusters.local import LocalCluster

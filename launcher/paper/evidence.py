@@ -60,7 +60,7 @@ class Evidence:
         return column(self.on_ring(team, reward, rule), "distance")
 
     def percent(self, team: int, reward: str, rule: SearchSettings) -> BySeed:
-        """Of the exact optimum, like the next three."""
+        """The value as a percentage of the exact optimum. So are the next three."""
         return 100 * column(self.on_ring(team, reward, rule), "value") / self.optima[team]
 
     def percent_at(self, team: int, reward: str, distance: int) -> BySeed:

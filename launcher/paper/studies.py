@@ -10,7 +10,7 @@ from nearsight.specs import EVERYONE
 
 
 class Road(NamedTuple):
-    """A row of the paper's TomlTable 1, with the distance that it reports."""
+    """A row of the paper's Table 1, with the distance that it reports."""
 
     lanes: int
     length: int

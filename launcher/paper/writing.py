@@ -29,7 +29,7 @@ def write_paper(size: Size, out: Path, pool: Pool) -> dict[str, Any]:
     optima = {team: _optimum(team) for team in size.teams}
     failures = []
     for name, grid in grids.items():
-        log.info("MailRounds: %s", name)
+        log.info("Study: %s", name)
         for cell in run_sweep(grid, out / name, pool, checkpoints=False)["failed"]:
             failures.append(f"{name}, {describe(cell['varied'])}: {cell['error']}")
     if failures:

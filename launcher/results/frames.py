@@ -9,11 +9,12 @@ import duckdb
 import pandas as pd
 
 from launcher.results.spreadsheets import spreadsheet_cell
-from nearsight.settings.toml_files import TomlTable
 from nearsight.system.files import atomically, replacing
 
+Row = dict[str, Any]
 
-def as_frame(rows: Sequence[TomlTable], first: Sequence[str]) -> pd.DataFrame:
+
+def as_frame(rows: Sequence[Row], first: Sequence[str]) -> pd.DataFrame:
     names = dict.fromkeys([*first, *(name for row in rows for name in row)])
     return pd.DataFrame({name: _column([row.get(name) for row in rows]) for name in names})
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from launcher.results.estimates import STATISTICS, estimate
-from launcher.results.frames import as_frame, write_csv, write_parquet
+from launcher.results.frames import Row, as_frame, write_csv, write_parquet
 from launcher.sweeps.folder import Finished, Sweep
 from nearsight.settings.toml_files import TomlTable
 
@@ -29,7 +29,7 @@ def combinations(cells: Iterable[Finished]) -> list[tuple[TomlTable, list[Finish
     return list(groups.values())
 
 
-def cell_rows(sweep: Sweep) -> list[TomlTable]:
+def cell_rows(sweep: Sweep) -> list[Row]:
     summaries = {cell.id: cell.summary for cell in sweep.finished()}
     return [
         {
@@ -44,7 +44,7 @@ def cell_rows(sweep: Sweep) -> list[TomlTable]:
     ]
 
 
-def result_rows(sweep: Sweep) -> list[TomlTable]:
+def result_rows(sweep: Sweep) -> list[Row]:
     rows = []
     for settings, cells in combinations(sweep.finished()):
         measured = [metrics(cell.summary) for cell in cells]
@@ -58,7 +58,7 @@ def result_rows(sweep: Sweep) -> list[TomlTable]:
     return rows
 
 
-def write_tables(sweep: Sweep) -> list[TomlTable]:
+def write_tables(sweep: Sweep) -> list[Row]:
     keys, results = sweep.manifest["keys"], result_rows(sweep)
     frames = {
         "cells": as_frame(cell_rows(sweep), [*keys, *METRICS]),

@@ -18,16 +18,17 @@ def main() -> None:
     sweep = channel_to_parent()
 
     def stop_if_abandoned(server: object) -> None:
-        if sweep.ready():  # No order comes during a run, so the sweep has gone.
+        if sweep.ready():  # During a run, input can only mean that the sweep has closed the pipe.
             raise Interrupted
 
     try:
         with ForkServer() as fork_server:
+            # Imported here, so that the fork server loads at the same time.
             from launcher.clusters.local import LocalCluster
             from launcher.experiments import (
-                planning,  # Only now, so that both processes load at once.
+                planning,
             )
-            from launcher.runs import lifecycle  # Only now, so that both processes load at once.
+            from launcher.runs import lifecycle
 
             cluster = LocalCluster(fork_server)
             for order in sweep:

@@ -74,7 +74,7 @@ class Auditor:
         self.views += sum(view.copies for view in now.views)
 
     def _faults(self, agent: int, now: RecordedRound) -> Faults:
-        # Only a search takes its distance from the trace. Otherwise the settings have the word.
+        # Only a search takes its distance from the trace. Other runs use their settings.
         searching = self._view.distance == "auto"
         sight = self._view.sight(now.sight.states if searching else self._view.first_distance)
         if now.views:

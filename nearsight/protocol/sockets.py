@@ -16,7 +16,7 @@ TOKEN_LENGTH = 32
 def new_socket(context: zmq.Context[Socket], kind: int, receive_seconds: float) -> Socket:
     socket = context.socket(kind)
     socket.setsockopt(zmq.RCVTIMEO, int(1000 * receive_seconds))
-    socket.setsockopt(zmq.LINGER, 2000)  # Time for last words. The default would hang the exit.
+    socket.setsockopt(zmq.LINGER, 2000)  # Flush the last messages, but do not hang on exit.
     # Two requests are under way at most. What overflows is dropped, and sent again when missed.
     socket.setsockopt(zmq.SNDHWM, 16)
     socket.setsockopt(zmq.RCVHWM, 16)

@@ -23,7 +23,7 @@ FROM_ANYONE: Validators = {
 FROM_AN_AGENT = {KINDS[kind]: FROM_ANYONE[KINDS[kind]] for kind in get_args(FromAgent)}
 
 MOST_ITEMS = 2**20
-"""In all the arrays and maps of one message. A byte can unpack to a list of 56 bytes or more."""
+"""The most items in one message. This bounds memory, as one byte can unpack to a whole list."""
 NOT_AN_ENVELOPE = "a message is not [kind, epoch, number, body] with a known kind"
 
 

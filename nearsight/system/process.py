@@ -19,16 +19,16 @@ def keep_freed_memory() -> None:
 
 
 @contextlib.contextmanager
-def lasting_imports() -> Iterator[None]:
-    """Keep the collector off what numba and the like make. It would take a third of a second."""
+def gc_frozen_imports() -> Iterator[None]:
+    """Keep the garbage collector from scanning what is imported, which would take 0.3 s."""
     gc.disable()
     yield
     gc.freeze()
     gc.enable()
 
 
-def finish_before_yielding() -> None:
-    """On Linux, ask not to pre-empt others on waking. Each switch costs the cache."""
+def use_batch_scheduling() -> None:
+    """On Linux, do not pre-empt other processes on waking, since each switch empties caches."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
