@@ -22,7 +22,7 @@ class Finished(NamedTuple):
 
 
 class Decisions:
-    """The decision that is under way in each copy. One cut off by the time limit is dropped."""
+    """The decision that is under way in each copy. A macro-action that is cut off is dropped."""
 
     def __init__(self, copies: int) -> None:
         self._open = np.zeros(copies, np.bool_)
@@ -41,6 +41,7 @@ class Decisions:
         self._reward += self._discount * outcome.reward
         self._discount *= outcome.discount
         again = True if outcome.view.deciding is None else outcome.view.deciding
+        again = again if outcome.truncated is None else again | outcome.truncated
         ended = np.flatnonzero(self._open & (again | (self._discount == 0)))
         self._open[ended] = False
         keys = self._keys.take(ended, axis=1)

@@ -33,6 +33,8 @@ class LiveEpisode:
         self._action_count = len(learner.brief.actions)
         self._action_counts = np.array([self._action_count])
         self.view = self._decoder.view(begin.view, None)
+        if begin.learning and not learner.handles_macro_actions:
+            _force_a_move_in_waits(self.view)
         self.over = begin.over
         self.learning = begin.learning
         self.progress = begin.progress
@@ -50,6 +52,7 @@ class LiveEpisode:
             raise ProtocolError("an action must be followed by a tick")
         outcome = self._decoder.outcome(request, self.view)
         if self.learning and not self._learner.handles_macro_actions:
+            _force_a_move_in_waits(outcome.view)
             self._refuse_pauses(self.view, outcome.view)
         self.view, self.over = outcome.view, request.over
         return outcome
@@ -72,7 +75,8 @@ class LiveEpisode:
         except StopIteration:
             if not self.over:
                 raise RuntimeError("play() returned before the episode was over") from None
-            return Done(self._learner.exhausted)
+            exhausted = self._learner.exhausted
+            return Done(bool(exhausted), exhausted[:1000] if isinstance(exhausted, str) else None)
         return reply
 
     def _refuse_pauses(self, before: View, now: View) -> None:
@@ -97,3 +101,14 @@ class LiveEpisode:
         if not (survived_cast and all_below(row, self._action_counts)):
             raise ValueError(f"act() takes actions from 0 to {self._action_count - 1}")
         return row
+
+
+def _force_a_move_in_waits(view: View) -> None:
+    """An agent that is allowed no action waits for a tick, and its action counts as the first.
+
+    To a learner of one-tick actions, that is an ordinary decision with a single option.
+    """
+    if view.allowed is not None and view.deciding is not None:
+        waiting = ~view.allowed.any(axis=0)
+        view.allowed[0] |= waiting
+        view.deciding |= waiting

@@ -4,28 +4,34 @@ It is a new process that is never told of the world, so no agent can inherit a s
 When the launcher dies, for whatever reason, it takes all its agents with it.
 """
 
-import functools
 import gc
 import logging
 import os
 import select
+import shutil
 import signal
 import sys
 import threading
 import traceback
+from pathlib import Path
 from typing import NoReturn
 
 from agent.connection import Connection
-from agent.learners import find_learner, make_learner
+from agent.learner_source import LearnerSource
 from agent.protocol import Agent
+from nearsight.system.files import open_to_append
 from nearsight.system.json_lines import channel_to_parent
 from nearsight.system.process import keep_freed_memory, use_batch_scheduling
+from nearsight.system.signals import STOP_SIGNALS
 
 Order = dict[str, str]
 
 
 def main() -> NoReturn:
+    for number in STOP_SIGNALS:  # The launcher stops the run, and this process then follows.
+        signal.signal(number, signal.SIG_IGN)
     launcher = channel_to_parent()
+    private_folder = launcher.receive()["folder"]
     lifeline, held_open = os.pipe()
     wakeups, wake = os.pipe()
     os.set_blocking(wake, False)
@@ -38,10 +44,12 @@ def main() -> NoReturn:
                 os.read(wakeups, 4096)
             while launcher.ready():
                 order = launcher.receive()
-                find_learner(order["learner"])
+                source = LearnerSource(order["learner"])
                 gc.freeze()  # Or each agent's collector would copy the pages that it shares.
                 if (pid := os.fork()) == 0:
-                    _be_agent(order, lifeline, unwanted=(0, held_open, launcher.outgoing.fileno()))
+                    _be_agent(
+                        order, source, lifeline, unwanted=(0, held_open, launcher.outgoing.fileno())
+                    )
                 incarnations[pid] = order["incarnation"]
             while incarnations and (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 code = os.waitstatus_to_exitcode(ended[1])
@@ -54,18 +62,22 @@ def main() -> NoReturn:
         os.kill(pid, signal.SIGKILL)
     for pid in incarnations:
         os.waitpid(pid, 0)
+    shutil.rmtree(private_folder, ignore_errors=True)
     os._exit(0)
 
 
-def _be_agent(order: Order, lifeline: int, unwanted: tuple[int, ...]) -> NoReturn:
+def _be_agent(
+    order: Order, source: LearnerSource, lifeline: int, unwanted: tuple[int, ...]
+) -> NoReturn:
     code = 1
     try:
         signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for number in (signal.SIGCHLD, *STOP_SIGNALS):
+            signal.signal(number, signal.SIG_DFL)
         nothing = os.open(os.devnull, os.O_RDWR)
         for descriptor in unwanted:
             os.dup2(nothing, descriptor)
-        log_file = os.open(order["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+        log_file = open_to_append(Path(order["log"]))
         for stream in (1, 2):
             os.dup2(log_file, stream)
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
@@ -73,9 +85,8 @@ def _be_agent(order: Order, lifeline: int, unwanted: tuple[int, ...]) -> NoRetur
         threading.Thread(target=_exit_with_fork_server, args=[lifeline], daemon=True).start()
         keep_freed_memory()
         use_batch_scheduling()
-        learner = functools.partial(make_learner, own=order["learner"])
         connection = Connection(order["endpoint"], token=order["token"])
-        connection.run(Agent(order["name"], order["incarnation"], learner))
+        connection.run(Agent(order["name"], order["incarnation"], source))
         code = 0
     except SystemExit as stop:
         print(f"The learner called sys.exit({stop.code!r}).", file=sys.stderr)

@@ -1,15 +1,14 @@
 """An agent's side of the protocol: bytes in, bytes out, with no socket and no clock."""
 
 from collections import deque
-from collections.abc import Callable
 
 from agent.episode import LiveEpisode
+from agent.learner_source import LearnerSource
 from nearsight.errors import NothingToJoin, ProtocolError, RunFailed
-from nearsight.learner import Learner, Measures
+from nearsight.learner import Measures
 from nearsight.protocol import messages as m
 from nearsight.protocol.saved_state import pack_arrays, unpack_arrays
 from nearsight.protocol.wire import decode, encode
-from nearsight.specs import Brief
 
 NOTICES = m.Wait, m.Refused, m.Bye
 
@@ -17,15 +16,13 @@ NOTICES = m.Wait, m.Refused, m.Bye
 class Agent:
     """Answers each numbered request once and in order, however often or late it arrives."""
 
-    def __init__(
-        self, name: str, incarnation: str, make_learner: Callable[[Brief], Learner]
-    ) -> None:
+    def __init__(self, name: str, incarnation: str, source: LearnerSource) -> None:
         """`incarnation` is new for each process. It tells the server that the old one is gone."""
         self.hello = encode(m.Hello(m.PROTOCOL, name, incarnation))
         self.finished = False
         self.awaited = ""
         """Whom the server last said that it was waiting for."""
-        self._make_learner = make_learner
+        self._source = source
         self._run = ""
         self._epoch = -1
         self._next_number = 0
@@ -64,7 +61,7 @@ class Agent:
         self._run, self._epoch, self._next_number = welcome.run, epoch, 0
         self._recent_replies.clear()
         self.awaited = ""
-        self.learner = self._make_learner(welcome.brief)
+        self.learner = self._source.make(welcome.brief)
         self._episodes: dict[int, LiveEpisode] = {}
         self._saved = b""
         self._measures = Measures()
@@ -83,7 +80,7 @@ class Agent:
                 self._load(request)
                 return m.Ready()
             case m.Welcome():
-                return m.Ready()
+                return m.Ready(self._source.code_hash)
         raise ProtocolError(f"a {type(request).__name__.lower()} message is out of place")
 
     def _resume(self, batch: int, request: m.Tick | m.Inbox | None) -> m.Reply:
@@ -104,6 +101,6 @@ class Agent:
     def _load(self, request: m.Load) -> None:
         self._loading.append(request.data)
         if request.last:
-            self.learner = self._make_learner(self.learner.brief)
+            self.learner = self._source.make(self.learner.brief)
             self.learner.restore(unpack_arrays(b"".join(self._loading)))
             self._loading.clear()

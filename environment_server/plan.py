@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
 
 from environment_server.neighbourhoods.neighbourhood import Neighbourhood
 from nearsight.settings.experiment import Experiment
+from nearsight.settings.named_files import replace_files
 from nearsight.specs import Brief
 from nearsight.world import Layout, World
 
@@ -18,10 +19,17 @@ class Plan:
     neighbourhood: Neighbourhood
     first_states: Sequence[bytes] = ()
     """What each agent starts from, if the learner's settings name files. Opaque to the server."""
+    learner_hash: str | None = None
+    """What the hash of every agent's code must be."""
 
     @property
     def layout(self) -> Layout:
         return self.world.layout
+
+    def close(self) -> None:
+        """A world that holds resources is a context manager, and releases them on exit."""
+        if isinstance(self.world, AbstractContextManager):
+            self.world.__exit__(None, None, None)
 
     def seed(self, *place: object) -> int:
         """The seed for one use at one place in the schedule. No seed reveals another."""
@@ -44,7 +52,7 @@ class Plan:
             moving=self.neighbourhood.moving,
             memory_limit=int(self.experiment.cluster.memory_mb * 2**20 / len(layout.agents)),
             learner=settings.pop("name"),
-            settings={key: each for key, each in settings.items() if not isinstance(each, Path)},
+            settings=replace_files(settings, lambda file: file.spelled(file.path.name)),
             seed=self.seed("learner", agent),
             record=self.experiment.training.record,
             mail_delay=self.experiment.mail.delay,

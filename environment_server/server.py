@@ -101,8 +101,14 @@ class Server(Generic[Result]):
             self.lose(agent, message.error)
         return None
 
-    def lose(self, agent: int, error: str, incarnation: str | None = None) -> None:
-        """An agent's memory is gone. Once it is back, everyone returns to the last checkpoint."""
+    def lose(
+        self, agent: int, error: str, incarnation: str | None = None, killed: bool = False
+    ) -> None:
+        """An agent's memory is gone. Once it is back, everyone returns to the last checkpoint.
+
+        Runs repeat exactly, so an agent that fails twice in one way would do so for ever. That
+        does not hold for one that was `killed` from outside.
+        """
         session = self.sessions[agent]
         if incarnation is not None and incarnation in session.past_incarnations:
             return
@@ -110,9 +116,14 @@ class Server(Generic[Result]):
             self._crashes_since = self.stages.checkpoint
             for each in self.sessions:
                 each.crashes = 0
-        log.warning("Agent %s is gone. %s", session.name, error.partition("\n")[0])
+        log.warning("Agent %s is gone. %s", session.name, _headline(error))
+        repeated = session.crashes and _headline(error) == _headline(session.last_error)
         session.crashes, session.last_error = session.crashes + 1, error
         self.sessions.end(agent, incarnation or session.incarnation)
+        if repeated and not killed:
+            raise AgentsFailed(
+                f"Agent {session.name} failed twice in the same way. {error}", [agent]
+            )
         if session.crashes >= MOST_CRASHES:
             raise AgentsFailed(
                 f"Agent {session.name} crashed {session.crashes} times. {error}", [agent]
@@ -166,7 +177,7 @@ class Server(Generic[Result]):
         session, incarnation = self.sessions[agent], self.sessions[agent].incarnation
         self.sessions.check(agent, address, hello)
         if incarnation not in (None, hello.life):
-            self.lose(agent, "Its process was replaced.")
+            self.lose(agent, "Its process was replaced.", killed=True)
         if session.incarnation is None:
             self._last_progress = self._clock()
         self.sessions.take(agent, address, hello.life)
@@ -202,6 +213,7 @@ class Server(Generic[Result]):
         assert self._coroutine
         try:
             while not (self._awaited and self._awaited.unanswered):
+                self._awaited = None  # The last round refers to its episode's state. Free that.
                 self._awaited = self._coroutine.send(None)
         except StopIteration as finished:
             self.result = finished.value
@@ -210,3 +222,7 @@ class Server(Generic[Result]):
             self._tell(fault.agent, Refused(str(fault)))
             self.lose(fault.agent, f"The server refused it: {fault}.")
         self._last_progress = self._clock()
+
+
+def _headline(error: str) -> str:
+    return error.partition("\n")[0]

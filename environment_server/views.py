@@ -13,6 +13,7 @@ from dataclasses import astuple
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from environment_server.gathering import gather
 from environment_server.packing import RewardPacker, RowPacker, pack_roster
@@ -78,6 +79,7 @@ class ViewBuilder:
         rewards: Rewards,
         now: Visibility,
         over: bool,
+        truncated: NDArray[np.bool_] | None = None,
     ) -> Iterator[Tick]:
         """For each agent: its next view, and what those in sight when it acted did and earned."""
         terminated = now.truth.terminated
@@ -87,7 +89,8 @@ class ViewBuilder:
         for agent, (view, joint, reward) in enumerate(parts):
             actors = None if before.actions is before.states else pack_roster(before.actions[agent])
             ended = None if terminated is None else terminated[agent].tobytes()
-            yield Tick(batch, view, joint, actors, reward, ended, over)
+            cut_short = None if truncated is None else truncated[agent].tobytes()
+            yield Tick(batch, view, joint, actors, reward, ended, over, cut_short)
 
     def _restricted(
         self, everyone: States, rosters: Sequence[Roster], packer: RowPacker

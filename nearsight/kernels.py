@@ -1,7 +1,12 @@
 """Compiled loops: a decorator that reads their types from annotations, and their random bits."""
 
+import contextlib
+import functools
+import hashlib
+import inspect
 import itertools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast, get_args, get_type_hints
 
 import numba
@@ -36,7 +41,44 @@ def kernel(function: Function) -> Function:
         if name != "return"
     ]
     signatures = list(itertools.product(*choices))
-    return cast(Function, numba.njit(signatures, cache=True, error_model="numpy")(function))
+    # numba names its cache files after this, and by itself notices only edits to one file.
+    function.__qualname__ += f"_{_dependency_hash(function)}"
+    compiled = numba.njit(error_model="numpy", nogil=getattr(function, "nogil", False))(function)
+    with contextlib.suppress(RuntimeError):  # With nowhere to write, compile each time.
+        compiled.enable_caching()
+    for signature in signatures:
+        compiled.compile(signature)
+    compiled.disable_compile()
+    return cast(Function, compiled)
+
+
+def without_gil(function: Function) -> Function:
+    """Put this below `@kernel` to let other threads run meanwhile."""
+    vars(function)["nogil"] = True
+    return function
+
+
+def _dependency_hash(function: Callable[..., Any]) -> str:
+    """A hash of the files of a kernel and of its helpers, and of the constants that they use."""
+    digest, files, waiting = hashlib.sha256(), set(), [(function.__code__, function.__globals__)]
+    for code, namespace in waiting:
+        files.add(code.co_filename)
+        waiting += [(each, namespace) for each in code.co_consts if inspect.iscode(each)]
+        for value in map(namespace.get, code.co_names):
+            helper = getattr(value, "__wrapped__", None)
+            if inspect.isfunction(helper):
+                if all(helper.__code__ is not known for known, _ in waiting):
+                    waiting.append((helper.__code__, helper.__globals__))
+            elif isinstance(value, int | float | tuple | np.generic | np.ndarray):
+                digest.update(repr(value).encode())
+    for content in sorted(map(_read, files)):
+        digest.update(content)
+    return digest.hexdigest()[:12]
+
+
+@functools.cache
+def _read(file: str) -> bytes:
+    return Path(file).read_bytes()
 
 
 def inline(function: Function) -> Function:

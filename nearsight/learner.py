@@ -16,6 +16,12 @@ from nearsight.view import Actions, Letter, Outcome, View
 
 Arrays = dict[str, NDArray[Any]]
 
+OUT_OF_MEMORY = (
+    "it filled its share of memory. Raise cluster.memory_mb, lower view.distance, or use "
+    'learner.name = "pairwise", whose tables stay small'
+)
+"""A reason for `Learner.exhausted`."""
+
 
 class Episode(Protocol):
     """One agent's side of a batch of episodes that run in step."""
@@ -75,8 +81,8 @@ class Learner(ABC):
     """Whether `measure` gives the `value_change` that the paper's stopping rule needs."""
     handles_macro_actions = True
     """False for a learner that takes every action to last one tick."""
-    exhausted = False
-    """Set this to end training early, keeping what has been learned."""
+    exhausted: bool | str = False
+    """To end training early and keep what has been learned, set this to True or to the reason."""
 
     def __init__(self, brief: Brief, settings: Any) -> None:
         self.brief = brief

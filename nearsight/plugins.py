@@ -15,10 +15,13 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, ValidationInfo
 
 from nearsight.errors import BadInput, RunFailed
+from nearsight.plugin_code import Code, code_of_file
 from nearsight.settings.validation import folder_for, missing_file, suggest
 
 loading: list[str] = []
 """The files and packages whose top level is running now."""
+_loaded: dict[Path, tuple[Path, bytes]] = {}
+_folders: list[str] = []
 
 
 def canonical(name: str, folder: Path) -> str:
@@ -107,6 +110,8 @@ def _member(source: str, name: str, kind: str, fits: Callable[[object], bool]) -
 def _load(source: str) -> ModuleType:
     is_file = source.endswith(".py")
     loading.append(source)
+    usual = sys.dont_write_bytecode
+    sys.dont_write_bytecode |= is_file  # The file may be in a run folder, which must not change.
     try:
         return _load_file(Path(source)) if is_file else importlib.import_module(source)
     except BadInput:
@@ -123,14 +128,13 @@ def _load(source: str) -> ModuleType:
         raise failure(f"Loading {source} failed.", error) from error
     finally:
         loading.pop()
+        sys.dont_write_bytecode = usual
 
 
 def _load_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise BadInput(f"There is no file {missing_file(path)}.")
-    # Last on the path, so that it can import its siblings and none of them can hide a package.
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
+    _forget_other_versions(code_of_file(path))
     importlib.invalidate_caches()
     # numba's cache holds the module's name, so use the one that the user's own scripts do.
     if "." not in path.stem and _origin(path.stem) == path:
@@ -147,6 +151,25 @@ def _load_file(path: Path) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+def _forget_other_versions(code: Code) -> None:
+    """Make imports find this plug-in's files, and not an earlier plug-in's of the same names.
+
+    One process may load many: a notebook after an edit, or a worker for each cell of a sweep.
+    """
+    wanted = {path.with_suffix(""): (code.root / path, text) for path, text in code.files.items()}
+    if any(_loaded.get(name, version) != version for name, version in wanted.items()):
+        stale = {str(_loaded[name][0]) for name in wanted if name in _loaded}
+        for name, module in list(sys.modules.items()):
+            if name != "__main__" and getattr(module, "__dict__", {}).get("__file__") in stale:
+                del sys.modules[name]
+    _loaded.update(wanted)
+    # Plug-ins' folders go last on the path, so that none of their files can hide a package.
+    folder, others = str(code.root), [each for each in _folders if each != str(code.root)]
+    if folder in _folders or folder not in sys.path:
+        sys.path[:] = [each for each in sys.path if each not in _folders] + [folder, *others]
+        _folders[:] = [folder, *others]
 
 
 def _origin(name: str) -> Path | None:

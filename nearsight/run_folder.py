@@ -2,7 +2,6 @@
 
 import json
 import os
-import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,7 +10,10 @@ from nearsight.errors import BadInput
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks `code/`, and read graph tables as `world.literal = true` does."""
+SUMMARY_KEYS = "value value_ci95 distance world learner seed agents steps digest checkpoint"
+LAST_SETTING = "cluster", "memory_mb"
 
 
 class RunFolder:
@@ -25,6 +27,7 @@ class RunFolder:
         self.curve_file = self.folder / "curve.csv"
         self.checkpoints_folder = self.folder / "checkpoints"
         self.inputs_folder = self.folder / "inputs"
+        self.code_folder = self.folder / "code"
         self.trace_folder = self.folder / "trace"
         self.logs_folder = self.folder / "logs"
 
@@ -43,10 +46,12 @@ class RunFolder:
         if not self.manifest_file.is_file():
             raise BadInput(f"{self.folder} is not a run folder: it has no run.json.")
         manifest = _read_json(self.manifest_file)
-        if manifest.get("format") != FORMAT:
+        if "format" not in manifest:
+            raise BadInput(f"{self.manifest_file} is damaged: it has no key 'format'.")
+        if manifest["format"] not in range(1, FORMAT + 1):
             raise BadInput(
                 f"{self.folder} has format {manifest.get('format')}, and this version of "
-                f"Nearsight reads format {FORMAT}. Upgrade Nearsight."
+                f"Nearsight reads formats up to {FORMAT}. Upgrade Nearsight."
             )
         return manifest
 
@@ -54,20 +59,38 @@ class RunFolder:
     def summary(self) -> dict[str, Any]:
         if not self.summary_file.is_file():
             raise BadInput(f"{self.folder} is not finished. Go on with: nearsight resume")
-        return _read_json(self.summary_file)
+        try:
+            summary = _read_json(self.summary_file)
+            for key in (key for key in SUMMARY_KEYS.split() if key not in summary):
+                raise BadInput(f"{self.summary_file} is damaged: it has no key {key!r}")
+        except BadInput as error:
+            raise BadInput(f"{error}. {self._mend}") from None
+        return summary
 
     @property
     def settings(self) -> dict[str, Any]:
         """Every setting, with the defaults filled in."""
-        return tomllib.loads(self.settings_file.read_text(encoding="utf-8"))
+        from nearsight.settings.toml_files import read_toml
+
+        settings, (table, key) = read_toml(self.settings_file), LAST_SETTING
+        if key not in settings.get(table, {}):
+            raise BadInput(f"{self.settings_file} is damaged: it ends before {table}.{key}.")
+        return settings
 
     @property
     def curve(self) -> "DataFrame":
         """The learning curve: steps, seconds, distance and training_return."""
         import pandas as pd
 
-        _ = self.summary  # The curve is written with it.
+        text = self.curve_file.read_bytes() if self.curve_file.is_file() else b""
+        rows = self.summary.get("curve_points", text.count(b"\n") - 1)  # Format 1 has no count.
+        if not text.endswith(b"\n") or text.count(b"\n") != 1 + rows:
+            raise BadInput(f"{self.curve_file} is damaged or missing. {self._mend}")
         return pd.read_csv(self.curve_file)
+
+    @property
+    def _mend(self) -> str:
+        return f"To write it again: nearsight resume {self.folder}"
 
     def trace(self, table: str = "messages") -> "DataFrame":
         """One table of the trace: messages, truth, views or letters."""

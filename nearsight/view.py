@@ -97,6 +97,11 @@ class Outcome:
     discount: Floats | float
     """The weight of what comes next: zero where the world has terminated, else its discount."""
     view: View
+    truncated: Flags | None = None
+    """Where the world has just cut this agent's episode short, with its last action complete.
+
+    The agent decides no more there, but should look ahead from `view` as if it would.
+    """
 
 
 @dataclass(slots=True)

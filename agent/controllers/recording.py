@@ -11,6 +11,7 @@ from nearsight.learner import Arrays, Episode, Learner, Measures
 from nearsight.view import Actions, Outcome, View
 
 RECORDED = "recorded/"
+LOG_IS_FULL = "its log filled its share of memory. Raise cluster.memory_mb"
 
 
 def logged_tick(
@@ -33,7 +34,8 @@ class Recording(Learner):
         await self.recorded.play(cast(Episode, watched) if episode.learning else episode)
         if watched.ticks:
             self._logs.append(Log.of_ticks(watched.ticks))
-        self.exhausted = self.recorded.exhausted or self._size > self.brief.memory_limit
+        full = self._size > self.brief.memory_limit
+        self.exhausted = self.recorded.exhausted or (full and LOG_IS_FULL)
 
     @property
     def _size(self) -> int:

@@ -12,7 +12,7 @@ from agent.tables.fingerprints import entry_keys
 from agent.tables.key_index import ABSENT, BYTES_PER_KEY, KeyIndex
 from nearsight.errors import BadInput
 from nearsight.kernels import Floats, Indices, kernel, reads, sample_index, writes
-from nearsight.learner import Arrays, Episode, Learner
+from nearsight.learner import OUT_OF_MEMORY, Arrays, Episode, Learner
 from nearsight.settings.experiment import Experiment
 from nearsight.settings.validation import Section
 from nearsight.specs import Brief
@@ -88,9 +88,11 @@ class ActorCritic(Learner):
         for view, _, _, outcome in history:
             keys = entry_keys(view, outcome.joint, episode.sight, self.brief.relative)
             entries.append(self._index.add(keys if view.deciding is None else keys * view.deciding))
-        self.exhausted = self._index.full
+        self.exhausted = self._index.full and OUT_OF_MEMORY
         # No action follows a time limit, so the last step stands in for its own successor.
         for now, ahead, step in zip(entries, entries[1:] + entries[-1:], history, strict=True):
+            if step.outcome.truncated is not None:
+                ahead = np.where(step.outcome.truncated, now, ahead)
             target = step.outcome.reward + step.outcome.discount * self._critic[ahead]
             _td_update(self._critic, now, target, self.settings.critic_step)
         return self._critic[np.stack(entries)]

@@ -8,14 +8,16 @@ import numpy as np
 from agent.learners.tabular import Tabular
 from nearsight.kernels import Indices
 from nearsight.learner import Episode
-from nearsight.view import Outcome, View
+from nearsight.view import Letter, Outcome, View
 
 
-class Step(NamedTuple):
+class Transition(NamedTuple):
     view: View
     state: Indices
     outcome: Outcome
     next_state: Indices
+    letters: list[Letter]
+    """The neighbours' values of their own next states."""
 
 
 class DistributedValues(Tabular):
@@ -29,22 +31,25 @@ class DistributedValues(Tabular):
         q = self.table(episode)
         exploration = self.settings.exploration(episode)
         state = q.rows(episode.view, episode.learning)
-        recent: deque[Step] = deque(maxlen=self.brief.mail_delay + 1)
+        awaiting_mail: deque[Transition] = deque()
         while not episode.over:
             view, before = episode.view, state
             outcome = await episode.act(episode.explore(q.best_action(state), exploration))
             state = q.rows(outcome.view, episode.learning)
             if not episode.learning:
                 continue
-            recent.append(Step(view, before, outcome, state))
-            letters = await episode.talk(q.best_value(state))
-            # A late value goes with the step that it was about. A lost one drops out of the mean.
-            for late in sorted({letter.late for letter in letters}) or [0]:
-                then, heard = recent[-1 - late], [each for each in letters if each.late == late]
+            awaiting_mail.append(Transition(view, before, outcome, state, []))
+            value = q.best_value(state)
+            if not isinstance(outcome.discount, float):
+                value *= outcome.discount > 0  # An agent that has terminated earns no more.
+            for letter in await episode.talk(value):
+                awaiting_mail[-1 - letter.late].letters.append(letter)
+            while len(awaiting_mail) > (0 if episode.over else self.brief.mail_delay):
+                then = awaiting_mail.popleft()
                 total = q.best_value(then.next_state)
-                voices = np.ones_like(total)
-                for letter in heard:
+                count = np.ones_like(total)
+                for letter in then.letters:  # A value that was lost drops out of the mean.
                     total += letter.data[0]
-                    voices += letter.arrived
-                target = then.outcome.reward + then.outcome.discount * total / voices
+                    count += letter.arrived
+                target = then.outcome.reward + then.outcome.discount * total / count
                 q.update(then.state, then.view, then.outcome.joint, target)

@@ -12,15 +12,18 @@ from agent.exploration import ExploringSettings
 from agent.indexing import mixed_radix, place_values, state_indices
 from agent.tables.update_rule import ENTRY, HalvesAfter, StepSettings, q_update
 from nearsight.errors import BadInput
-from nearsight.kernels import Indices, kernel, reads
+from nearsight.kernels import Flags, Indices, kernel, reads
 from nearsight.learner import Arrays, Episode, Learner
 from nearsight.settings.experiment import Experiment
+from nearsight.settings.validation import Probability
 from nearsight.specs import Brief
 from nearsight.view import Actions, Letter, Outcome, View
 
 Values = NDArray[np.float32]
 Pairs = dict[int, Indices]
 """For each link, the number of both ends' states in each copy."""
+Ahead = dict[int, Values]
+"""For each link, its value in the next state under the greedy joint action."""
 
 
 async def coordinate(episode: Episode, payoffs: dict[int, Values], rounds: int) -> Actions:
@@ -42,14 +45,12 @@ async def coordinate(episode: Episode, payoffs: dict[int, Values], rounds: int) 
     return _best_rows(np.add.reduce(list(offers.values())))
 
 
-class Step(NamedTuple):
-    """A transition, kept until the neighbours' accounts of it arrive."""
+class HalfUpdate(NamedTuple):
+    """One end's part of the update of a link's term. The other end's part comes by mail."""
 
-    view: View
-    pairs: Pairs
-    outcome: Outcome
-    next_pairs: Pairs
-    greedy: Actions
+    visited: Indices
+    target: Values
+    deciding: Flags | None
 
 
 class MaxPlus(Learner):
@@ -58,6 +59,8 @@ class MaxPlus(Learner):
     class Settings(ExploringSettings, StepSettings):
         rounds: Annotated[int, Field(ge=0, le=1000)] = 2
         step_halves_after: HalvesAfter = 150.0
+        exploration_start: Probability = 0.2
+        exploration_end: Probability = 0.01
 
     settings: Settings
     handles_macro_actions = False
@@ -75,7 +78,7 @@ class MaxPlus(Learner):
             del slots[self.brief.id]
         for other in slots:
             self._links.setdefault(other, np.zeros(self._shape, ENTRY))
-        steps: deque[Step] = deque(maxlen=self.brief.mail_delay + 1)
+        awaiting_mail: deque[dict[int, HalfUpdate]] = deque(maxlen=self.brief.mail_delay + 1)
         pairs = self._pairs(episode.view, slots)
         greedy = await self._greedy(episode, pairs)
         while not episode.over:
@@ -85,8 +88,9 @@ class MaxPlus(Learner):
             if episode.learning or not episode.over:
                 greedy = await self._greedy(episode, pairs)
             if episode.learning:
-                steps.append(Step(view, before, outcome, pairs, greedy))
-                await self._learn(episode, slots, steps)
+                ahead = await self._next_values(episode, pairs, greedy)
+                awaiting_mail.append(self._halves(view, slots, before, outcome, ahead))
+                await self._learn(episode, awaiting_mail)
 
     async def _greedy(self, episode: Episode, pairs: Pairs) -> Actions:
         payoffs = {
@@ -98,27 +102,57 @@ class MaxPlus(Learner):
             await episode.talk({})
         return _best_rows(payoffs[self.brief.id].diagonal().T.copy())
 
-    async def _learn(self, episode: Episode, slots: dict[int, int], steps: deque[Step]) -> None:
-        """Q += α (each end's reward over its degree + γ Q(s', greedy actions) - Q)"""
-        account = np.stack([steps[-1].outcome.reward / len(slots), steps[-1].greedy])
-        letters = await episode.talk(account)
-        if self.brief.id in slots:
-            own = account * np.array([[0], [1]], np.float32)
-            letters = [Letter(self.brief.id, own, np.ones(episode.view.copies, np.bool_), 0)]
+    async def _next_values(self, episode: Episode, pairs: Pairs, greedy: Actions) -> Ahead:
+        """Each link's Q(s', a*). Where a neighbour's a* is not heard, assume the best one."""
+        heard = {each.sender: each for each in await episode.talk(greedy) if not each.late}
+        heard[self.brief.id] = Letter(self.brief.id, greedy[None], np.ones(len(greedy), bool), 0)
+        values = {}
+        for other, pair in pairs.items():
+            link, letter = self._links[other], heard.get(other)
+            if letter and letter.arrived.all():
+                theirs = letter.data[0]
+            else:
+                best = _best_rows(link["value"][greedy, :, pair].T.copy())
+                theirs = np.where(letter.arrived, letter.data[0], best) if letter else best
+            theirs = theirs.astype(np.uint8).clip(max=self.brief.most_actions - 1)
+            values[other] = link.ravel()["value"].take(self._entries(pair, greedy, theirs))
+        return values
+
+    def _halves(
+        self, view: View, slots: dict[int, int], pairs: Pairs, outcome: Outcome, ahead: Ahead
+    ) -> dict[int, HalfUpdate]:
+        """Q / 2 + δ / degree for each link, where δ = r + ½ Σ over links of (γ Q(s', a*) - Q)."""
+        actions, half = outcome.joint.actions, np.float32(0.5)
+        # A link to oneself is counted from both its ends, so each gets half of the reward.
+        error, visited, values = outcome.reward * (half if self.brief.id in slots else 1), {}, {}
+        for other, slot in slots.items():
+            visited[other] = self._entries(pairs[other], actions[0], actions[slot])
+            values[other] = self._links[other].ravel()["value"].take(visited[other])
+            error = error + half * (outcome.discount * ahead[other] - values[other])
+        share = error / np.float32(len(slots))
+        return {
+            other: HalfUpdate(visited[other], half * values[other] + share, view.deciding)
+            for other in slots
+        }
+
+    async def _learn(self, episode: Episode, awaiting_mail: deque[dict[int, HalfUpdate]]) -> None:
+        """Q += α (own δ / own degree + their δ / their degree), for each link.
+
+        The target is the sum of both halves. Where lost mail has let the two ends' copies of Q
+        drift apart, that also draws them together again.
+        """
+        own = {other: half.target for other, half in awaiting_mail[-1].items()}
+        to_self = own.pop(self.brief.id, None)
+        letters = await episode.talk(own)
+        if to_self is not None:
+            letters = [Letter(self.brief.id, to_self[None], np.ones(len(to_self), np.bool_), 0)]
         for letter in letters:
-            if letter.sender not in slots:
-                continue
-            other = letter.sender
-            view, pairs, outcome, next_pairs, greedy = steps[-1 - letter.late]
-            link, share = self._links[other].ravel(), letter.data[0]
-            their_greedy = letter.data[1].astype(np.uint8).clip(max=self.brief.most_actions - 1)
-            ahead = link["value"].take(self._entries(next_pairs[other], greedy, their_greedy))
-            target = outcome.reward / len(slots) + share + outcome.discount * ahead
-            visited = self._entries(pairs[other], *outcome.joint.actions[[0, slots[other]]])
-            counts = letter.arrived if view.deciding is None else letter.arrived & view.deciding
+            visited, target, deciding = awaiting_mail[-1 - letter.late][letter.sender]
+            target = target + letter.data[0]
+            counts = letter.arrived if deciding is None else letter.arrived & deciding
             if not counts.all():
                 visited, target = visited[counts], target[counts]
-            q_update(link, visited, target, *self.settings.rates)
+            q_update(self._links[letter.sender].ravel(), visited, target, *self.settings.rates)
 
     def _pairs(self, view: View, slots: dict[int, int]) -> Pairs:
         both = self.brief.variables * 2

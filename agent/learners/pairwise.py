@@ -11,7 +11,7 @@ from agent.exploration import ExploringSettings
 from agent.tables.fingerprints import SlotKeys, slot_keys
 from agent.tables.key_index import ABSENT, BYTES_PER_KEY, KeyIndex
 from nearsight.kernels import Flags, Floats, kernel, reads, writes
-from nearsight.learner import Arrays, Episode, Learner
+from nearsight.learner import OUT_OF_MEMORY, Arrays, Episode, Learner
 from nearsight.settings.validation import Probability
 from nearsight.specs import EVERYONE, Brief
 from nearsight.view import Actions, Allowed, View
@@ -68,7 +68,7 @@ class Pairwise(Learner):
     def _terms(self, view: View, grow: bool) -> Terms:
         keys = _paired(slot_keys(view, EVERYONE, self.brief.relative))
         terms = (self._index.add if grow else self._index.find)(keys.ravel())
-        self.exhausted = self._index.full
+        self.exhausted = self._index.full and OUT_OF_MEMORY
         return terms.reshape(keys.shape)
 
     def save(self) -> Arrays:

@@ -20,6 +20,10 @@ from nearsight.settings.experiment import Experiment
 from nearsight.settings.validation import InputFile, Probability, Section
 from nearsight.specs import Brief
 
+COLLAPSED = (
+    "its weights came to rest on too few episodes, so that round's update was dropped. A longer "
+    "log would allow more"
+)
 IMITATION_STEPS = 5
 IMITATED_EPISODES = 8192
 MOST_LOGGED_NOISE = 0.25
@@ -59,6 +63,8 @@ class PoEM(ControllerLearner):
         super().__init__(brief, settings)
         self.controller: Controller | None = None
         self._log: Log | None = None
+        self._fresh: list[Log] = []
+        self._batches_playing = 0
 
     async def play(self, episode: Episode) -> None:
         if not episode.learning:
@@ -73,15 +79,20 @@ class PoEM(ControllerLearner):
         return controller.likeliest() if self.settings.deterministic else controller
 
     async def _train_online(self, episode: Episode) -> None:
-        """Play fresh episodes, and then improve the controller on them."""
+        """Play fresh episodes. The last batch to finish improves the controller on all of them."""
         self.controller, self.exhausted = self.controller or self._random(episode.rng), False
+        self._batches_playing += 1
         log = await rollout(episode, self.brief, self.controller.noisy(self.settings.exploration))
-        if log:
-            histories = Histories.of(log, self.brief)
-            for _ in range(self.settings.updates):
-                update = self._update(em.Centred)
-                update.add(*await self._weigh(episode, histories), log.rewards)
-                self.controller = update.result()
+        self._batches_playing -= 1
+        self._fresh += [log] if log else []
+        if self._batches_playing or not self._fresh:
+            return
+        log, self._fresh = Log.joined(self._fresh), []
+        histories = Histories.of(log, self.brief)
+        for _ in range(self.settings.updates):
+            update = self._update(em.Centred)
+            update.add(*await self._weigh(episode, histories), log.rewards)
+            self.controller = update.result()
 
     async def _train_offline(self, episode: Episode, log: Log) -> None:
         """Update each agent once on the whole log, unless the weights collapse first."""
@@ -114,7 +125,7 @@ class PoEM(ControllerLearner):
             if update:
                 update.add(forward, weights, batch.rewards)
         in_all = count * statistics.harmonic_mean(effective)
-        self.exhausted = in_all < self.settings.fewest_episodes
+        self.exhausted = in_all < self.settings.fewest_episodes and COLLAPSED
         return not self.exhausted
 
     def _update(self, centred: type[em.Update]) -> em.Update:
@@ -129,8 +140,12 @@ class PoEM(ControllerLearner):
         assert self.controller
         forward = Forward(self.controller, histories)
         own = forward.log_ratios()
-        letters = await episode.talk(np.pad(own.T, [(0, 0), (0, episode.view.copies - len(own))]))
-        ratios = {each.sender: each.data.T[: len(own)] for each in letters} | {self.brief.id: own}
+        # A letter has a column for each copy, so further episodes go in further rows.
+        (episodes, ticks), copies = own.shape, episode.view.copies
+        columns = np.pad(own.T, [(0, 0), (0, -episodes % copies)])
+        letters = await episode.talk(columns.reshape(-1, copies))
+        ratios = {each.sender: each.data.reshape(ticks, -1).T[:episodes] for each in letters}
+        ratios[self.brief.id] = own
         return forward, em.Weights([ratios[agent] for agent in sorted(ratios)], self.brief.discount)
 
     def _near_the_log(self, log: Log, rng: np.random.Generator) -> Controller:

@@ -11,7 +11,7 @@ from agent.tables.q_table import QTable, TableOptions
 from agent.tables.sparse import SparseTable
 from agent.tables.update_rule import StepSettings
 from nearsight.errors import BadInput
-from nearsight.learner import Arrays, Episode, Learner, Measures
+from nearsight.learner import OUT_OF_MEMORY, Arrays, Episode, Learner, Measures
 from nearsight.settings.experiment import Experiment
 from nearsight.settings.validation import Probability
 from nearsight.specs import Brief, Sight
@@ -64,8 +64,8 @@ class Tabular(Learner):
         return rows * width <= largest and DenseTable.size(rows, width) <= self.brief.memory_limit
 
     @property
-    def exhausted(self) -> bool:  # type: ignore[override]
-        return any(table.full for table in self._tables)
+    def exhausted(self) -> bool | str:  # type: ignore[override]
+        return any(table.full for table in self._tables) and OUT_OF_MEMORY
 
     def save(self) -> Arrays:
         return {

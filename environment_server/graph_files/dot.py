@@ -40,7 +40,7 @@ def parse_dot(text: str) -> Network:
         raise BadInput(f"line {line}: '{wrong_link}' is not allowed in a {graph['type']}")
     links: list[tuple[str, str]] = []
     labels: dict[Hashable, str] = {}
-    _collect(graph, labels, links)
+    _collect(graph, labels, links, {})
     return Network(labels, links, directed)
 
 
@@ -54,7 +54,11 @@ def _only_graph(text: str) -> Mapping[str, Any]:
         # pydot.graph_from_dot_data prints its errors, and ignores whatever follows a graph.
         graphs = GraphParser.parser.parse_string(text, parse_all=True)
     except ParseBaseException as error:
-        raise BadInput(f"line {error.lineno}: not valid DOT at {error.line[:60]!r}") from error
+        raise BadInput(
+            f"line {error.lineno}: cannot read {error.line[:60]!r}. Either it is not DOT, or it "
+            "has a form that is not supported, such as the list of nodes in 'a, b -> c' or ';' "
+            "between attributes"
+        ) from error
     except (AssertionError, RecursionError, TypeError) as error:
         raise BadInput(f"this DOT cannot be read: {error}") from error
     if len(graphs) != 1:
@@ -64,13 +68,16 @@ def _only_graph(text: str) -> Mapping[str, Any]:
 
 
 def _collect(
-    graph: Mapping[str, Any], labels: dict[Hashable, str], links: list[tuple[str, str]]
+    graph: Mapping[str, Any],
+    labels: dict[Hashable, str],
+    links: list[tuple[str, str]],
+    subgraphs: dict[str, list[str]],
 ) -> list[str]:
     """Add a graph's or subgraph's nodes and links, and return the ids of its nodes."""
 
     def ids_at(end: str | Mapping[str, Any]) -> list[str]:
         if not isinstance(end, str):
-            return _collect(end, labels, links)
+            return _collect(end, labels, links, subgraphs)
         node = _unquoted(ID_BEFORE_PORT.findall(end)[0])
         labels.setdefault(node, "")
         return [node]
@@ -81,7 +88,9 @@ def _collect(
         for namesakes in graph[kind].values()
         for statement in namesakes
     ]
-    members: list[str] = []
+    # A subgraph that is named again keeps the nodes that it had.
+    name = _unquoted(graph["name"]) if graph["type"] == "subgraph" else ""
+    members: list[str] = subgraphs.setdefault(name, []) if name else []
     for statement in sorted(statements, key=lambda statement: statement["sequence"]):
         if "points" in statement:
             sources, targets = map(ids_at, statement["points"])

@@ -11,16 +11,19 @@ from nearsight.errors import BadInput
 
 def parse_graphml(text: str) -> Network:
     try:
-        ids = _declared_ids(ElementTree.fromstring(text))
+        ids = _declared_ids(root := ElementTree.fromstring(text))
+        for key in root.findall("{*}key[@attr.type]"):
+            key.set("attr.type", "string")  # networkx refuses types that it does not know.
+        text = ElementTree.tostring(root, "unicode")
         # The warnings are about ports and attribute types, neither of which matters here.
         with warnings.catch_warnings(action="ignore"):
             graph = nx.parse_graphml(text, force_multigraph=True)
-    except KeyError as error:
-        raise BadInput(f"not valid GraphML: unknown type or truth value {error}") from error
     except (
         ElementTree.ParseError,
         nx.NetworkXError,
         AttributeError,
+        KeyError,
+        RecursionError,
         TypeError,
         ValueError,
     ) as error:

@@ -1,14 +1,13 @@
-"""Decides which rows of a table are links, and refuses tables that are something else."""
+"""Reads a table of links: finds the two columns of ends, and the direction if it is stated."""
 
 import re
-import unicodedata
-from decimal import Decimal
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from environment_server.graph_files.network import Network
 from nearsight.errors import BadInput
 
-HEADERS = [
+ROLES = [
     ("source", "target"),
     ("source", "destination"),
     ("origin", "destination"),
@@ -19,12 +18,15 @@ HEADERS = [
     ("nodea", "nodeb"),
 ]
 MAX_TITLE_ROWS = 10
-MAX_UNNAMED_COLUMNS = 4  # two ends, a weight and a time
-NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
-WHOLE = re.compile(r"\d+(?:\.0+)?|\d(?:\.\d+)?[eE]\+\d\d")  # as number columns are saved
-# Brackets, separators, arrows and "key:" are what other formats leave behind when split at spaces.
-PUNCTUATION = re.compile(r'[\[\]{}<>;="]|,(?! )|:$|^[-:|]+$')
-MISSING_VALUE = re.compile(r"#(?:N/A|NAME\?|(?:REF|VALUE|NUM|NULL|DIV/0)!)|N/A|n/a|NaN|nan|NULL")
+MAX_COLUMNS = 1000
+# As Gephi's Type column spells it, and as a Directed column does.
+ONE_WAY_BY_COLUMN = {
+    "type": {"directed": True, "undirected": False, "mutual": False},
+    "directed": {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False},
+}
+# As the first lines of SNAP's and KONECT's files do.
+ONE_WAY_COMMENT = re.compile(r"#\s*directed\b[\w ]*\bgraph\b|%\s*asym\b", re.IGNORECASE)
+TWO_WAY_COMMENT = re.compile(r"#\s*undirected\b[\w ]*\bgraph\b|%\s*sym\b", re.IGNORECASE)
 ADD_HEADER = "head the two columns of node names 'source' and 'target'"
 
 
@@ -32,102 +34,81 @@ class Row(NamedTuple):
     line: int
     cells: list[str]  # without empty cells at the end
 
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
     def refusal(self, cause: str) -> BadInput:
         return BadInput(f"line {self.line} ({' | '.join(self.cells)[:60]!r}) {cause}")
 
 
-def network_from_rows(rows: list[Row], strict_names: bool) -> Network:
-    """`strict_names` is for plain text, where punctuation betrays some other format."""
-    below_header = _ends_below_header(rows)
-    ends = _ends_without_header(rows) if below_header is None else below_header
-    for row in ends:
-        if not all(row.cells):
-            raise row.refusal("is not a link: it needs two node names")
-        if any(MISSING_VALUE.fullmatch(name) for name in row.cells):
-            raise row.refusal("has a missing value or a spreadsheet error in place of a name")
-        if strict_names and any(PUNCTUATION.search(name) for name in row.cells):
-            raise row.refusal("is not a link of an edge list; is the file's extension right?")
-    if below_header is None and len(ends) > 1 and _may_be_heading(ends[0], ends[1:]):
-        raise ends[0].refusal(f"could be a heading or a link; {ADD_HEADER}")
-    _check_spellings(ends)
-    links = [(row.cells[0], row.cells[1]) for row in ends]
-    return Network({name: "" for link in links for name in link}, links, directed=None)
+class LinkTable(NamedTuple):
+    comments: list[str]
+    titles: list[Row]
+    header: Row | None
+    body: list[Row]
+    ends: list[Row]
+    """The two names in each row of the body."""
 
+    @classmethod
+    def of(cls, rows: list[Row], comments: list[str]) -> "LinkTable":
+        header, columns, first = None, (0, 1), 0
+        for position, row in enumerate(rows[: MAX_TITLE_ROWS + 1]):
+            if named := _named_columns(row):
+                header, columns, first = row, named, position
+                break
+        body = [row for row in rows[first:] if not header or row.cells != header.cells]
+        ends = [Row(row.line, [row.cell(column) for column in columns]) for row in body]
+        return cls(comments, rows[:first], header, body, ends)
 
-def _ends_below_header(rows: list[Row]) -> list[Row] | None:
-    for position, header in enumerate(rows[: MAX_TITLE_ROWS + 1]):
-        if columns := _named_columns(header):
-            body = [row for row in rows[position:] if row.cells != header.cells]
-            for row in body:
-                if len(row.cells) > len(header.cells):
-                    raise row.refusal("has more cells than the header; does a name need quotes?")
-            ends = [_pick(row, columns) for row in body]
-            names = _names(ends)
-            for title in rows[:position]:
-                if len(title.cells) > 1 and names.intersection(title.cells):
-                    raise title.refusal(f"names a node above the header on line {header.line}")
-            return ends
-    return None
+    def network(self, with_stated_direction: bool) -> Network:
+        for row in self.ends:
+            if not all(row.cells):
+                raise row.refusal("is not a link: it needs two node names")
+        links = [(row.cells[0], row.cells[1]) for row in self.ends]
+        labels: dict[Hashable, str] = {name: "" for link in links for name in link}
+        if not (with_stated_direction and (one_way := self._directions())):
+            return Network(labels, links, directed=None)
+        back = [link[::-1] for link, only in zip(links, one_way, strict=True) if not only]
+        return Network(labels, links + back, directed=any(one_way))
+
+    def _directions(self) -> list[bool] | None:
+        """Whether each link is one-way, if the table says."""
+        for column, heading in enumerate(self.header.cells if self.header else ()):
+            meanings = ONE_WAY_BY_COLUMN.get(heading.lower(), {})
+            words = [row.cell(column).lower() for row in self.body]
+            if any(word in meanings for word in words):
+                for row, word in zip(self.body, words, strict=True):
+                    if word not in meanings:
+                        raise row.refusal(f"does not state its direction under {heading!r}")
+                return [meanings[word] for word in words]
+        for comment in self.comments:
+            if (one_way := ONE_WAY_COMMENT.match(comment)) or TWO_WAY_COMMENT.match(comment):
+                return [bool(one_way)] * len(self.body)
+        return None
 
 
 def _named_columns(row: Row) -> tuple[int, int] | None:
-    # "From", "from_node" and "FromNodeId" all say the same.
-    words = [re.sub(r"[\W_]", "", cell.lower()) for cell in row.cells]
-    words = [re.sub(r"(?:node)?(?:id|name)?$", "", word) for word in words]
-    for source, target in HEADERS:
-        if source in words and target in words:
-            return words.index(source), words.index(target)
+    """Two headings that differ only in their role, such as "From Bus" and "To Bus"."""
+    headings = [_words(cell) for cell in row.cells[:MAX_COLUMNS]]
+    for plain_only in (True, False):
+        pairs = [
+            (one, other)
+            for source, target in ROLES
+            for one, words in enumerate(headings)
+            if words == [source] or (not plain_only and source in (words[0], words[-1]))
+            for other, theirs in enumerate(headings)
+            if theirs == [target if word == source else word for word in words]
+        ]
+        if len({one for one, _ in pairs}) > 1 or (len(pairs) > 1 and not plain_only):
+            raise row.refusal(f"has several pairs of columns that could be the ends; {ADD_HEADER}")
+        if pairs:
+            return pairs[0]
     return None
 
 
-def _ends_without_header(rows: list[Row]) -> list[Row]:
-    if not rows:
-        return []
-    first = rows[0]
-    for row in rows:
-        if len(row.cells) < 2 or not all(NUMBER.fullmatch(cell) for cell in row.cells[2:]):
-            raise row.refusal(
-                "is not a link: two node names, then at most numbers. "
-                f"If this is a table of links with a title or more columns, {ADD_HEADER}"
-            )
-        if len(row.cells) != len(first.cells):
-            raise row.refusal(f"does not have as many cells as line {first.line}; {ADD_HEADER}")
-    if len(first.cells) > MAX_UNNAMED_COLUMNS or _is_matrix(rows):
-        raise first.refusal(f"seems to start a matrix. If the rows are links, {ADD_HEADER}")
-    return [_pick(row, (0, 1)) for row in rows]
-
-
-def _is_matrix(rows: list[Row]) -> bool:
-    size = len(rows)
-    if size < 3 or len(rows[0].cells) != size:
-        return False
-    empty_diagonal = all(not row.cells[index].strip("0.,") for index, row in enumerate(rows))
-    return empty_diagonal or _names(rows) <= {"0", "1"}
-
-
-def _may_be_heading(first: Row, others: list[Row]) -> bool:
-    """A heading is either two words that are never used again, or counts of nodes and links."""
-    names = _names(others)
-    if all(NUMBER.fullmatch(cell) for cell in first.cells):
-        counts = [str(len(names)), str(len(others))]
-        return first.cells == counts and not names.issuperset(counts)
-    return names.isdisjoint(first.cells)
-
-
-def _check_spellings(ends: list[Row]) -> None:
-    """A table declares no nodes, so "Bern" and "BERN", or 1 and 1.0, would split one in two."""
-    spellings: dict[str | Decimal, str] = {}
-    last_rows = {name: row for row in ends for name in row.cells}
-    for name, row in last_rows.items():
-        folded = unicodedata.normalize("NFKC", name).casefold()
-        other = spellings.setdefault(Decimal(name) if WHOLE.fullmatch(name) else folded, name)
-        if other != name:
-            raise row.refusal(f"has {name!r}, spelled {other!r} elsewhere; use one, or rename one")
-
-
-def _pick(row: Row, columns: tuple[int, int]) -> Row:
-    return Row(row.line, [row.cells[index] if index < len(row.cells) else "" for index in columns])
-
-
-def _names(rows: list[Row]) -> set[str]:
-    return {cell for row in rows for cell in row.cells}
+def _words(heading: str) -> list[str]:
+    """From, from_node and FromNodeId all give ["from"], and FromBus gives ["from", "bus"]."""
+    joined = re.sub(r"(?:node)?(?:id|name)?$", "", re.sub(r"[\W_]", "", heading.lower()))
+    if any(joined in pair for pair in ROLES):
+        return [joined]
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower()) or [""]

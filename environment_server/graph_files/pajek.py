@@ -11,6 +11,7 @@ from environment_server.graph_files.network import Network, check_node_count
 from nearsight.errors import BadInput
 
 WORD = re.compile(r'"[^"]*"|\S+')
+RELATION = re.compile(r"\d+:")
 ONE_WAY_SECTIONS = ("*arcs", "*arcslist", "*matrix")
 TWO_WAY_SECTIONS = ("*edges", "*edgeslist")
 
@@ -20,17 +21,19 @@ def parse_pajek(text: str) -> Network:
     links: list[tuple[int, int]] = []
     directed = False
     section = ""
-    matrix_row = 0
+    matrix_row = first_mode = 0
     for number, line in enumerate(text.split("\n"), start=1):
         words = WORD.findall(line)
         if not words or words[0].startswith("%"):
             continue
         try:
             if words[0].startswith("*"):
+                _check_matrix_is_whole(section, matrix_row, first_mode or len(labels))
                 section, matrix_row = words[0].lower(), 0
                 if section == "*vertices" and not labels:
                     # Vertices need no line of their own.
                     labels = dict.fromkeys(range(1, _vertex_count(words) + 1), "")
+                    first_mode = _vertex(words[2], len(labels)) if words[2:] else 0
                 elif section not in ("*network", *ONE_WAY_SECTIONS, *TWO_WAY_SECTIONS):
                     raise BadInput(f"unexpected section {words[0]}")
             elif not labels:
@@ -39,17 +42,21 @@ def parse_pajek(text: str) -> Network:
                 labels[_vertex(words[0], len(labels))] = "".join(words[1:2]).strip('"')
             else:
                 matrix_row += 1
-                found = _links(section, words, matrix_row, len(labels))
+                found = _links(section, words, matrix_row, len(labels), first_mode)
                 links += found
-                if section in ONE_WAY_SECTIONS:
+                if section in ONE_WAY_SECTIONS and not (first_mode and section == "*matrix"):
                     directed = True
                 else:
                     links += [(target, source) for source, target in found]
         except (BadInput, ValueError) as error:
             raise BadInput(f"line {number}: {error}") from error
-    if section == "*matrix" and matrix_row < len(labels):
-        raise BadInput(f"the matrix ends before it has {len(labels)} rows")
+    _check_matrix_is_whole(section, matrix_row, first_mode or len(labels))
     return Network(labels, links, directed)
+
+
+def _check_matrix_is_whole(section: str, rows_read: int, rows: int) -> None:
+    if section == "*matrix" and rows_read < rows:
+        raise BadInput(f"the matrix ends before it has {rows} rows")
 
 
 def _vertex_count(words: list[str]) -> int:
@@ -65,11 +72,18 @@ def _vertex(word: str, count: int) -> int:
     return int(word)
 
 
-def _links(section: str, words: list[str], matrix_row: int, count: int) -> list[tuple[int, int]]:
+def _links(
+    section: str, words: list[str], matrix_row: int, count: int, first_mode: int
+) -> list[tuple[int, int]]:
     if section == "*matrix":
-        if len(words) != count or matrix_row > count:
-            raise BadInput(f"the matrix must have {count} rows of {count} numbers")
-        return [(matrix_row, column) for column, word in enumerate(words, start=1) if float(word)]
+        # A two-mode matrix has rows for the first kind of vertex, and columns for the second.
+        rows, columns = first_mode or count, count - first_mode
+        if len(words) != columns or matrix_row > rows:
+            raise BadInput(f"the matrix must have {rows} rows of {columns} numbers")
+        numbered = enumerate(words, start=first_mode + 1)
+        return [(matrix_row, column) for column, word in numbered if float(word)]
+    if RELATION.fullmatch(words[0]) and words[1:]:
+        words = words[1:]
     if not section.endswith("list"):
         if len(words) < 2:
             raise BadInput("a link needs two vertex numbers")

@@ -10,29 +10,45 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 
-from environment_server.graph_files.link_table import Row, network_from_rows
+from environment_server.graph_files.ambiguity import refuse_if_ambiguous
+from environment_server.graph_files.link_table import LinkTable, Row
 from environment_server.graph_files.network import Network
 from nearsight.errors import BadInput
 
 DELIMITERS = "\t;,"  # a tie goes to the one that is least likely to be part of a name
 SAMPLE_ROWS = 100
 WORD = re.compile(r'"([^"]*)"|(\S+)')
+SEPARATED = re.compile(r'\s*(?:"[^"]*"|[^\s,;"]+)[,;][^\t]*$')
+COMMENT = re.compile(r"^[ \t]*[#%].*", re.MULTILINE)
 # A comment, or the dictionary of attributes that networkx writes after each link.
 IGNORED = re.compile(r"^\s*[#%].*|\s#(?:\s.*)?$|\s\{(?:'.*)?\}\s*$")
 
 
-def parse_edge_list(text: str) -> Network:
+def parse_edge_list(text: str, literal: bool) -> Network:
     if text.startswith("%%MatrixMarket"):
-        raise BadInput("Matrix Market files are not supported")
-    lines = enumerate(text.split("\n"), start=1)
-    rows = (_row(number, _words(IGNORED.sub("", line))) for number, line in lines)
-    return network_from_rows([row for row in rows if row.cells], strict_names=True)
+        raise BadInput("this is a Matrix Market file, so its name must end in .mtx")
+    lines = [IGNORED.sub("", line) for line in text.split("\n")]
+    if SEPARATED.match(next(filter(str.strip, lines), "")):
+        return _network(_separated_rows("\n".join(lines)), text, literal, plain_text=True)
+    rows = (_row(number, _words(line)) for number, line in enumerate(lines, start=1))
+    return _network([row for row in rows if row.cells], text, literal, plain_text=True)
 
 
-def parse_csv(text: str) -> Network:
+def parse_csv(text: str, literal: bool) -> Network:
+    return _network(_separated_rows(text), text, literal, plain_text=False)
+
+
+def _network(rows: list[Row], text: str, literal: bool, plain_text: bool) -> Network:
+    table = LinkTable.of(rows, [each.strip() for each in COMMENT.findall(text)])
+    if not literal:
+        refuse_if_ambiguous(table, plain_text)
+    return table.network(with_stated_direction=not literal)
+
+
+def _separated_rows(text: str) -> list[Row]:
     # csv.Sniffer is misled by title rows, and can settle on a letter.
     delimiter = max(DELIMITERS, key=lambda delimiter: _rows_split(text, delimiter))
-    return network_from_rows(list(_csv_rows(text, delimiter, strict=True)), strict_names=False)
+    return list(_csv_rows(text, delimiter, strict=True))
 
 
 def _words(line: str) -> list[str]:

@@ -88,6 +88,7 @@ class _FirstCopy:
                     self._reward(message.reward),
                     message.terminated and message.terminated[:1],
                     message.over,
+                    message.truncated and message.truncated[:1],
                 )
             case m.Begin():
                 return replace(message, copies=1, view=self._view(message.view))

@@ -5,11 +5,11 @@ import os
 import time
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from environment_server.plan import Plan
 from nearsight.protocol.wire import plain
-from nearsight.system.files import atomically
+from nearsight.system.files import atomically, open_to_append
 from nearsight.trace import format as tf
 
 FLUSH_SECONDS = 0.25
@@ -41,8 +41,8 @@ class TraceWriter:
         self._began: float = self._description["began"]
         self._limit = plan.experiment.trace.limit_mb * 2**20
         self._size = sum(path.stat().st_size for path in folder.iterdir())
-        self._rows = (folder / f"{start:04}{tf.ROWS_LOG}").open("ab", 2**18)
-        self._contents = (folder / f"{start:04}{tf.CONTENTS_LOG}").open("ab", 2**18)
+        self._rows = _open_log(folder / f"{start:04}{tf.ROWS_LOG}")
+        self._contents = _open_log(folder / f"{start:04}{tf.CONTENTS_LOG}")
         self._totals: dict[tuple[int, int, int, int], list[int]] = {}
         self._flush_due = 0.0
 
@@ -100,6 +100,10 @@ class TraceWriter:
     def _describe(self, description: dict[str, Any]) -> None:
         with atomically(self._description_file) as file:
             file.write(json.dumps(description, default=plain).encode())
+
+
+def _open_log(path: Path) -> IO[bytes]:
+    return os.fdopen(open_to_append(path), "ab", 2**18)
 
 
 def _description(plan: Plan) -> dict[str, Any]:

@@ -29,7 +29,6 @@ def chunk_name(agent: int, chunk: int) -> str:
 class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        folder.mkdir(exist_ok=True)
         self._last_good = 0
 
     def _path(self, number: int) -> Path:
@@ -45,6 +44,7 @@ class Checkpoints:
     def writing(self, number: int, journal: Journal) -> Iterator[zipfile.ZipFile]:
         """Add chunks to the archive. The journal goes in last, and one rename commits both."""
         try:
+            self._folder.mkdir(exist_ok=True)
             with atomically(self._path(number)) as file, zipfile.ZipFile(file, "w") as archive:
                 yield archive
                 archive.writestr(JOURNAL, journal.model_dump_json())

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from environment_server.information import Information, InformationMeter
 from environment_server.mail import MailRouter
 from environment_server.plan import Plan
 from environment_server.rounds import AgentFault, Rounds, all_of_kind, in_turns
@@ -20,7 +21,7 @@ from nearsight.protocol.bitpack import BitPacker, OutOfRange
 from nearsight.protocol.messages import MAX_BATCHES, Act, Begin, Done, Inbox, Message, Post, Request
 from nearsight.specs import Sight, state_dtype
 from nearsight.view import JointActions
-from nearsight.world import State
+from nearsight.world import Rewards, State
 
 SMALLEST_SPLIT = 8192
 """With fewer copies than this, a second message costs more than the overlap gains."""
@@ -45,7 +46,13 @@ class EpisodeResult:
     steps: int = 0
     mail_rounds: int = 0
     events: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
-    exhausted: list[int] = field(default_factory=list)
+    information: Information = field(default_factory=Information)
+    exhausted: dict[int, str] = field(default_factory=dict)
+    """The agents that can learn no more, each with its reason, which may be empty."""
+    cut_off: bool = False
+    """Whether the ticks ran out while the world was still going."""
+    reward_bounds: tuple[float, float] = (0.0, 0.0)
+    """In evaluation: the lowest and the highest of zero and every local reward."""
     undelivered: list[RoundContext] = field(default_factory=list)
 
 
@@ -54,7 +61,8 @@ async def play_episode(
 ) -> EpisodeResult:
     """Large episodes run as two batches, so the server steps one while agents act on the other."""
     result = EpisodeResult(np.zeros(spec.copies))
-    shares = np.array_split(result.returns, MAX_BATCHES if spec.copies >= SMALLEST_SPLIT else 1)
+    split = spec.copies >= SMALLEST_SPLIT and spec.ticks > 0
+    shares = np.array_split(result.returns, MAX_BATCHES if split else 1)
     batches = [_Batch(plan, rounds, journal, spec, result, *share) for share in enumerate(shares)]
     await in_turns(batch.play() if spec.ticks else batch.exchange_mail() for batch in batches)
     for context in result.undelivered:
@@ -84,6 +92,7 @@ class _Batch:
         # Sight and mail draw from their own generators, so the world's draws never depend on them.
         self._sight_rng = np.random.default_rng(plan.seed("sight", *self._place))
         self._mail = MailRouter(plan, self._copies, journal.steps, self._place)
+        self._meter = InformationMeter(plan, self._copies, spec.learning)
         phase = "training" if spec.learning else "evaluation"
         self._context = functools.partial(
             RoundContext, phase, journal.episodes, journal.ticks, index, self._copies
@@ -99,15 +108,18 @@ class _Batch:
         replies = await self._begin(world.state, over)
         while not over:
             actions = _joint_action(all_of_kind(Act, replies), packer, world.state)
+            finished = world.finished
             rewards = world.step(actions, self._returns)
+            self._meter.count_tick(self._now, finished, whole_rewards=rewards.itemsize == 1)
             before, self._now = self._now, builder.visibility(world.state, self._sight_rng)
             self._tick += 1
-            self._result.steps += self._copies
-            for name, count in world.state.events.items():
-                self._result.events[name] += count
+            self._count_step(world.state, rewards)
             over = world.over or self._tick == self._spec.ticks
-            ticks = builder.ticks(self._index, before, actions, rewards, self._now, over)
+            ticks = builder.ticks(
+                self._index, before, actions, rewards, self._now, over, world.just_truncated
+            )
             replies = await self._ask(ticks, Truth(self._now, before, actions, rewards), over)
+        self._result.cut_off |= not world.over
         self._end(replies)
 
     async def exchange_mail(self) -> None:
@@ -130,20 +142,47 @@ class _Batch:
     async def _ask(self, requests: Iterable[Request], truth: Truth, over: bool) -> list[Message]:
         """Send the requests, relay mail for as long as agents talk, and return their answers."""
         replies = await self._rounds.post(requests, self._context(self._tick, truth))
-        while isinstance(replies[0], Post) and (self._spec.learning or not over):
-            posts = all_of_kind(Post, replies)
+        while (self._spec.learning or not over) and (posts := _posts(replies)):
             inboxes, deliveries = self._mail.deliver(posts, self._now, self._tick, over)
             self._result.mail_rounds += 1
+            self._meter.count_mail(deliveries)
             replies = await self._rounds.post(
                 (Inbox(self._index, letters) for letters in inboxes),
                 self._context(self._tick, None, deliveries),
             )
         return replies
 
+    def _count_step(self, state: State, rewards: Rewards) -> None:
+        result = self._result
+        result.steps += self._copies
+        for name, count in state.events.items():
+            result.events[name] += count
+        if not self._spec.learning:
+            low, high = result.reward_bounds
+            result.reward_bounds = min(low, float(rewards.min())), max(high, float(rewards.max()))
+
     def _end(self, replies: list[Message]) -> None:
         self._result.undelivered.append(self._context(self._tick, None, self._mail.undelivered()))
         dones = all_of_kind(Done, replies)
-        self._result.exhausted += [agent for agent, done in enumerate(dones) if done.exhausted]
+        self._result.exhausted |= {
+            n: done.reason or "" for n, done in enumerate(dones) if done.exhausted
+        }
+        self._result.information.add(self._meter.totals())
+
+
+def _posts(replies: list[Message]) -> list[Post]:
+    """Every agent's post, or none. Where only some talk, the smaller group is at fault."""
+    posts = [reply for reply in replies if isinstance(reply, Post)]
+    if len(posts) in (0, len(replies)):
+        return posts
+    most_talked = 2 * len(posts) >= len(replies)
+    odd_one = next(n for n, reply in enumerate(replies) if isinstance(reply, Post) != most_talked)
+    did = "did not talk when" if most_talked else "talked when only"
+    raise AgentFault(
+        odd_one,
+        f"it {did} {len(posts)} of the {len(replies)} agents did. All must call talk() equally "
+        "often, with {} if they have nothing to say",
+    )
 
 
 def _joint_action(acts: list[Act], packer: BitPacker, state: State) -> JointActions:

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+from environment_server.information import Information
+
 CURVE_POINTS = 500
 
 
@@ -22,7 +24,10 @@ class Training(BaseModel):
     steps: int = 0
     seconds: float = 0
     bytes_carried: int = 0
+    information: Information = Field(default_factory=Information)
     exhausted: list[int] = Field(default_factory=list)
+    reason: str = ""
+    """Why the first of those agents ended training, if it said."""
     curve: list[CurvePoint] = Field(default_factory=list)
 
 
@@ -32,6 +37,7 @@ class MailRounds(BaseModel):
     seconds: float = 0
     exhausted: bool = False
     """Whether an agent said that it could learn no more."""
+    reason: str = ""
 
 
 class Evaluation(BaseModel):
@@ -41,6 +47,9 @@ class Evaluation(BaseModel):
     """The mean returns of equal blocks of episodes, from which intervals are worked out."""
     events: dict[str, float] = Field(default_factory=dict)
     """How often each happened, per agent-step."""
+    tail: tuple[float, float] = (0, 0)
+    """The least and the most that the ticks after the last one played could add to the value."""
+    bits_per_decision: dict[str, float] | None = None
 
 
 class Saving(BaseModel):
@@ -67,6 +76,8 @@ class Journal(BaseModel):
     ticks: int = 0
     rounds: int = 0
     """The trace numbers its episodes, ticks and rounds with these counters."""
+    unverified: list[int] = Field(default_factory=list)
+    """The agents that have taken part without a hash of their learner's code."""
     records: list[Annotated[Record, Field(discriminator="kind")]] = Field(default_factory=list)
 
     @property

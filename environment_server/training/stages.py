@@ -7,16 +7,14 @@ start, and a stage that the journal shows as finished returns at once.
 import hashlib
 import itertools
 import math
-from collections import Counter
 from collections.abc import Callable
 from typing import TypeVar
 
-import numpy as np
-
 from environment_server.plan import Plan
-from environment_server.rounds import Rounds, all_of_kind
+from environment_server.rounds import AgentFault, Rounds, all_of_kind
 from environment_server.training.checkpoints import Checkpoints, chunk_name
 from environment_server.training.episodes import EpisodeResult, EpisodeSpec, play_episode
+from environment_server.training.evaluation import summarise_evaluation
 from environment_server.training.journal import (
     CURVE_POINTS,
     CurvePoint,
@@ -32,7 +30,6 @@ from nearsight.protocol.messages import CHUNK_BYTES, PROTOCOL, Chunk, Load, Read
 
 StageRecord = TypeVar("StageRecord", Training, MailRounds, Evaluation, Saving, Loading)
 
-BLOCKS = 256
 TAIL = 5e-5
 """Evaluation leaves out under 0.01% of the value, with a margin."""
 FIRST_CHECKPOINT_SECONDS = 2.0
@@ -58,7 +55,15 @@ class Stages:
         self.checkpoint, self.journal = checkpoint, journal
         self._rounds.recorder.rewind(journal.rounds)
         welcomes = (Welcome(PROTOCOL, run, self.plan.brief(agent)) for agent in self._agents)
-        all_of_kind(Ready, await self._rounds.post(welcomes))
+        for agent, ready in enumerate(all_of_kind(Ready, await self._rounds.post(welcomes))):
+            if ready.code not in (None, self.plan.learner_hash):
+                raise AgentFault(
+                    agent,
+                    "its learner's code differs from the server's. Both need the same files, and "
+                    "for a built-in learner the same version of Nearsight",
+                )
+            if ready.code is None:
+                journal.unverified = sorted({*journal.unverified, agent})
         if checkpoint:
             await self._restore(checkpoint)
         elif states := self.plan.first_states:
@@ -112,6 +117,7 @@ class Stages:
                     "they have nothing to learn from."
                 )
             record.rounds, record.exhausted = record.rounds + 1, bool(result.exhausted)
+            record.reason = _first_reason(result)
             record.seconds += self._clock() - started
             if self._clock() >= self._checkpoint_due:
                 await self._write_checkpoint(Saving())
@@ -127,24 +133,13 @@ class Stages:
         """Measure the policies' value. Scores with the same `draw` meet the same random numbers."""
         settings, layout = self.plan.experiment.evaluation, self.plan.layout
         sight = self.plan.experiment.view.sight(self.journal.distance)
-        returns, steps, events = [], 0, Counter[str]()
+        ticks, results = layout.ticks_until(TAIL), []
         for done in range(0, settings.episodes, settings.copies):
             self.activity, self.fraction = "Evaluating", done / settings.episodes
             copies = min(settings.copies, settings.episodes - done)
-            spec = EpisodeSpec(
-                ("evaluation", draw, done), sight, copies, layout.ticks_until(TAIL), False
-            )
-            result = await play_episode(self.plan, self._rounds, self.journal, spec)
-            returns.append(result.returns)
-            steps += result.steps * len(layout.agents)
-            events.update(result.events)
-        everything = np.concatenate(returns)
-        blocks = np.array_split(everything, min(BLOCKS, len(everything)))
-        return Evaluation(
-            value=float(everything.mean()),
-            blocks=[float(block.mean()) for block in blocks],
-            events={name: count / max(steps, 1) for name, count in events.items()},
-        )
+            spec = EpisodeSpec(("evaluation", draw, done), sight, copies, ticks, False)
+            results.append(await play_episode(self.plan, self._rounds, self.journal, spec))
+        return summarise_evaluation(results, layout, ticks)
 
     async def save(self) -> Saving:
         """Write a checkpoint that is kept for good, and can be loaded."""
@@ -215,7 +210,8 @@ def _count_episode(
 ) -> None:
     record.episodes += 1
     record.steps += result.steps
-    record.exhausted = sorted(set(result.exhausted))
+    record.exhausted, record.reason = sorted(result.exhausted), _first_reason(result)
+    record.information.add(result.information)
     if not whole and record.curve:
         return  # A last episode that is cut short would look like a fall in the curve.
     if len(record.curve) < max(1, CURVE_POINTS * record.steps / planned_steps):
@@ -224,3 +220,7 @@ def _count_episode(
     point.steps, point.seconds = record.steps, record.seconds
     point.episodes += len(result.returns)
     point.total_return += float(result.returns.sum())
+
+
+def _first_reason(result: EpisodeResult) -> str:
+    return result.exhausted[min(result.exhausted)] if result.exhausted else ""

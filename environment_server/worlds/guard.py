@@ -7,6 +7,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from environment_server import watchdog
 from nearsight.errors import BadInput, RunFailed
 from nearsight.kernels import BLOCK, kernel, writes
 from nearsight.plugins import failure
@@ -26,16 +27,22 @@ class WorldGuard:
         self._dtype = state_dtype(world.layout.variables)
         self._rng = np.random.default_rng(seed)
         self._tick = 0
-        self._finished: Mask | None = None  # terminated or truncated
-        self.state = self._checked(self._call(world.reset, copies, self._rng), None)
+        self._macro_actions = world.layout.macro_actions
+        self.finished: Mask | None = None
+        """Who has terminated or been truncated."""
+        self.just_truncated: Mask | None = None
+        """Who was truncated on this tick, with no macro-action left unfinished."""
+        self.state: State = self._checked(
+            self._call(watchdog.RESET, world.reset, copies, self._rng), None
+        )
 
     @property
     def over(self) -> bool:
-        return self._finished is not None and bool(self._finished.all())
+        return self.finished is not None and bool(self.finished.all())
 
     def step(self, actions: JointActions, returns: NDArray[np.float64]) -> Rewards:
         """Advance one tick, and add the team's discounted mean reward to `returns`."""
-        result = self._call(self._world.step, self.state, actions, self._rng)
+        result = self._call(watchdog.STEP, self._world.step, self.state, actions, self._rng)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise self._fault(f"a {type(result).__name__} where (State, rewards) is needed")
         state, given = result
@@ -46,14 +53,15 @@ class WorldGuard:
                 f"rewards from {rewards.min()} to {rewards.max()}, "
                 f"outside its reward_range of {self._layout.reward_range}"
             )
-        if self._finished is not None:
-            rewards = rewards * ~self._finished
+        if self.finished is not None:
+            rewards = rewards * ~self.finished
         _add_mean(returns, rewards, self._layout.discount**self._tick)
         self._tick += 1
         self.state = self._checked(state, self.state.terminated)
         return rewards
 
-    def _call(self, method: Callable[..., Any], *arguments: object) -> Any:
+    def _call(self, call: int, method: Callable[..., Any], *arguments: object) -> Any:
+        watchdog.mark(call)
         try:
             return method(*arguments)
         except (BadInput, RunFailed):
@@ -61,33 +69,53 @@ class WorldGuard:
         except (Exception, SystemExit) as error:
             name = type(self._world).__name__
             raise failure(f"On tick {self._tick}, the world {name} failed.", error) from error
+        finally:
+            watchdog.mark(watchdog.NO_CALL)
 
     def _checked(self, state: State, terminated: Mask | None) -> State:
         if not isinstance(state, State):
             raise self._fault(f"a {type(state).__name__} where a State is needed")
         variables = self._variables(np.asarray(state.variables))
-        if self._tick == self._layout.horizon:
-            terminated = np.ones(self._shape, np.bool_)
+        horizon = np.ones(self._shape, np.bool_) if self._tick == self._layout.horizon else None
         unmasked = state.allowed is state.deciding is state.terminated is state.truncated is None
-        if variables is state.variables and unmasked and terminated is self._finished is None:
+        if variables is state.variables and unmasked and horizon is self.finished is None:
             return state
 
-        terminated = _either(terminated, self._mask("terminated", state.terminated))
+        running = True if self.finished is None else ~self.finished
+        ended = _either(horizon, self._mask("terminated", state.terminated))
+        terminated = _either(terminated, None if ended is None else ended & running)
         truncated = self._mask("truncated", state.truncated)
-        self._finished = _either(self._finished, _either(terminated, truncated))
-        allowed, deciding = None, self._mask("deciding", state.deciding)
-        if self._finished is not None:
-            deciding = ~self._finished if deciding is None else deciding & ~self._finished
-        if state.allowed is not None:
-            counts = np.fromiter(map(len, self._layout.actions), np.int64)
-            shape = self._shape[0], int(counts.max()), self._shape[1]
-            exists = np.arange(shape[1]) < counts[:, None]
-            allowed = self._array("allowed", state.allowed, np.bool_, shape) & exists[..., None]
-            if not (allowed.any(axis=1) | (False if deciding is None else ~deciding)).all():
-                raise self._fault("an agent that must choose but is allowed no action")
+        self.finished = _either(self.finished, _either(terminated, truncated))
+        deciding = self._mask("deciding", state.deciding)
+        self._note_time_limits(deciding, None if truncated is None else truncated & running)
+        if self.finished is not None:
+            deciding = ~self.finished if deciding is None else deciding & ~self.finished
+        allowed = None if state.allowed is None else self._allowed(state.allowed, deciding)
         return State(
             variables, state.hidden, allowed, deciding, terminated, truncated, state.events
         )
+
+    def _note_time_limits(self, deciding: Mask | None, just_truncated: Mask | None) -> None:
+        """A truncated agent that is not deciding is in a macro-action only if the world has any."""
+        if deciding is not None and self._tick and not self._macro_actions:
+            paused = ~deciding if self.state.deciding is None else ~deciding & self.state.deciding
+            still_going = True if self.finished is None else ~self.finished
+            self._macro_actions = bool((paused & still_going).any())
+        self.just_truncated = just_truncated
+        if self._macro_actions and just_truncated is not None and deciding is not None:
+            self.just_truncated = just_truncated & deciding
+
+    def _allowed(self, given: Mask, deciding: Mask | None) -> Mask:
+        counts = np.fromiter(map(len, self._layout.actions), np.int64)
+        shape = self._shape[0], int(counts.max()), self._shape[1]
+        exists = (np.arange(shape[1]) < counts[:, None])[..., None]
+        allowed: Mask = self._array("allowed", given, np.bool_, shape) & exists
+        stuck = ~allowed.any(axis=1)
+        if (stuck if deciding is None else stuck & deciding).any():
+            raise self._fault("an agent that must choose but is allowed no action")
+        if self.finished is not None:  # To agents, an empty mask means a wait, not the end.
+            allowed |= (stuck & self.finished)[:, None] & exists
+        return allowed
 
     def _mask(self, name: str, given: Mask | None) -> Mask | None:
         return None if given is None else self._array(name, given, np.bool_, self._shape)

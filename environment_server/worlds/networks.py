@@ -24,6 +24,7 @@ class NetworkSettings(Section):
     topology: Topology | None = None
     graph: InputFile | None = None
     directed: bool | None = None
+    literal: bool | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -41,7 +42,7 @@ class NetworkSettings(Section):
     def network(self) -> tuple[list[str], "nx.DiGraph[int]"]:
         """The agents' names, and arcs from each agent's index to those that it influences."""
         if self.graph:
-            named = read_graph(self.graph, self.directed)
+            named = read_graph(self.graph, self.directed, bool(self.literal))
             if self.agents not in (None, len(named)):
                 raise BadInput(
                     f"world.agents is {self.agents}, but {self.graph.name} has {len(named)} nodes."

@@ -59,13 +59,19 @@ class Solver:
 
     def optimum(self) -> float:
         discount, values = self._layout.discount, np.zeros(self._shape)
+        ticks_left = self._layout.horizon or math.inf
         while True:
             improved = np.empty_like(values)
             future = np.ascontiguousarray(discount * values.transpose(self._order))
             self._sweep(future, {}, [], improved)
             change, values = improved - values, improved
-            # MacQueen's bounds: the fixed point lies within this range of the new values.
-            low, high = discount / (1 - discount) * np.array([change.min(), change.max()])
+            # MacQueen's bounds: each sweep to come moves every value by a discounted amount
+            # between the least and the most that this one did.
+            ticks_left -= 1
+            weight = ticks_left
+            if discount < 1:
+                weight = discount * (1 - discount**ticks_left) / (1 - discount)
+            low, high = weight * np.array([change.min(), change.max()])
             if high - low < PRECISION:
                 break
         for model in reversed(self._models):

@@ -53,6 +53,11 @@ class WorldEnv(ParallelEnv):  # type: ignore[misc]
         counts = dict(zip(layout.agents, map(len, layout.actions), strict=True))
         self.action_spaces = {name: spaces.Discrete(count) for name, count in counts.items()}
         self.observation_spaces = {name: self._space(count) for name, count in counts.items()}
+        sizes = [each.size for each in layout.variables]
+        self.state_space = spaces.MultiDiscrete(np.tile(sizes, (len(layout.agents), 1)))
+
+    def close(self) -> None:
+        self._plan.close()
 
     def observation_space(self, agent: str) -> Any:
         return self.observation_spaces[agent]

@@ -8,6 +8,7 @@ from pathlib import Path
 from agent.learners import LEARNERS
 from environment_server.plan import Plan
 from launcher.clusters.key_files import service_name
+from nearsight.plugin_code import code_of_file
 from nearsight.settings.inline_toml import inline
 from nearsight.settings.named_files import NamedFile, named_files
 from nearsight.settings.toml_files import TomlTable
@@ -89,10 +90,14 @@ def compose_file(plan: Plan, file: Path | None, overrides: TomlTable, folder: Pa
             networks=f"[{', '.join(services)}]",
         )
     ]
-    server_reads = set(map(_mounted_for, inputs.values())) | ({file.resolve()} if file else set())
+    server_reads = {path for each in inputs.values() for path in _mounted_for(each)} | (
+        {file.resolve()} if file else set()
+    )
     lines += [f"      - key-{service}:/keys/{service}" for service in services]
     lines += [f"      - {mount(path)}" for path in sorted(server_reads)]
-    code = [mount(inputs["learner.name"].path)] if "learner.name" in inputs else []
+    code = (
+        list(map(mount, _mounted_for(inputs["learner.name"]))) if "learner.name" in inputs else []
+    )
     for service in services:
         volumes = ", ".join([f'"key-{service}:/key:ro"', *code])
         lines += ["", f"  {service}:", "    <<: *agent"]
@@ -106,9 +111,13 @@ def compose_file(plan: Plan, file: Path | None, overrides: TomlTable, folder: Pa
     return "\n".join(lines) + "\n"
 
 
-def _mounted_for(file: NamedFile) -> Path:
-    """A world may import the files beside it. Those beside a learner could hold the experiment."""
-    return file.path.parent if file.member and file.key.startswith("world.") else file.path
+def _mounted_for(file: NamedFile) -> list[Path]:
+    """A world may read any file beside it. Those beside a learner could hold the experiment."""
+    if not file.member:
+        return [file.path]
+    if file.key.startswith("world."):
+        return [file.path.parent]
+    return [file.path.parent / path for path in code_of_file(file.path).files]
 
 
 def _subnet(index: int, services: list[str], folder: Path) -> str:

@@ -1,11 +1,10 @@
 """Runs a job in this process, with the same logic and bytes but no sockets. For debuggers."""
 
-import functools
 import time
 from collections import deque
 from pathlib import Path
 
-from agent.learners import make_learner
+from agent.learner_source import LearnerSource
 from agent.protocol import Agent
 from environment_server.listener import WATCH_SECONDS
 from environment_server.server import Job, Result, Server
@@ -16,9 +15,9 @@ from nearsight.system.process import keep_freed_memory
 class InProcess(Cluster):
     def run(self, job: Job[Result], logs: Path, watch: Watch) -> Server[Result]:
         keep_freed_memory()
-        learner = functools.partial(make_learner, own=job.plan.experiment.learner["name"])
+        source = LearnerSource(job.plan.experiment.learner["name"])
         names = job.plan.layout.agents
-        agents = {b"%d" % index: Agent(name, "only", learner) for index, name in enumerate(names)}
+        agents = {b"%d" % index: Agent(name, "only", source) for index, name in enumerate(names)}
         inbox = deque((address, agent.hello) for address, agent in agents.items())
 
         def deliver(address: bytes, payload: bytes) -> None:

@@ -3,7 +3,6 @@
 import logging
 import secrets
 import signal
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,6 @@ from nearsight.system.process import allow_open_files, keep_freed_memory, use_ba
 
 log = logging.getLogger(__name__)
 
-LONGEST_SOCKET_FOLDER = 60  # A socket's whole path ends at about 100 bytes.
 EXIT_SECONDS = 5
 
 
@@ -34,13 +32,7 @@ class LocalCluster(Cluster):
         use_batch_scheduling()
         tokens = [secrets.token_hex(TOKEN_LENGTH // 2) for _ in names]
         credentials = {token.encode(): agent for agent, token in enumerate(tokens)}
-        short = len(tempfile.gettempdir().encode()) < LONGEST_SOCKET_FOLDER
-        with (
-            tempfile.TemporaryDirectory(
-                prefix="nearsight-", dir=None if short else "/tmp"
-            ) as private,
-            listening(f"ipc://{private}/socket") as listener,
-        ):
+        with listening(f"ipc://{self._fork_server.folder}/socket") as listener:
             server = Server(job, credentials, listener.send, time.monotonic)
 
             def start(agent: int) -> None:
@@ -55,12 +47,14 @@ class LocalCluster(Cluster):
                 )
 
             def supervise() -> None:
+                watch(server)
                 for incarnation, code in self._fork_server.exits():
                     agent = self._living.pop(incarnation)
-                    server.lose(agent, _cause(code, _log_file(logs, agent)), incarnation)
+                    server.lose(
+                        agent, _cause(code, _log_file(logs, agent)), incarnation, killed=code < 0
+                    )
                     start(agent)
                 server.check_deadline()
-                watch(server)
 
             for agent in range(len(names)):
                 start(agent)
@@ -90,7 +84,12 @@ def _log_file(logs: Path, agent: int) -> Path:
 
 
 def _describe_exit(code: int) -> str:
-    return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
+    names = {each.value: each.name for each in signal.Signals}  # Real-time signals have none.
+    return (
+        f"was killed by {names.get(-code, f'signal {-code}')}"
+        if code < 0
+        else f"exited with {code}"
+    )
 
 
 def _cause(code: int, log_file: Path) -> str:

@@ -1,8 +1,7 @@
-"""Shows on standard error how a job is going, and stops it on Ctrl-C."""
+"""Shows on standard error how a job is going."""
 
 import contextlib
 import logging
-import signal
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -12,19 +11,19 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from environment_server.server import Server
 from launcher.clusters.cluster import Watch
-from nearsight.errors import Interrupted
+from launcher.clusters.stopping import stoppable
 from nearsight.specs import distance_name
 
 log = logging.getLogger(__name__)
 
 NAME_THE_LATE_AFTER = 3.0
 LINE_EVERY = 10.0
+SHOW_CURSOR = "\x1b[?25h"
 
 
 @contextlib.contextmanager
-def watching() -> Iterator[Watch]:
-    """Signals only set a flag, since an exception in mid-send could misdirect a message."""
-    signals: list[int] = []
+def watching(timed: bool = True) -> Iterator[Watch]:
+    """`timed` is whether a world that takes longer than `cluster.timeout` ends the process."""
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     bar = Progress(
@@ -39,28 +38,18 @@ def watching() -> Iterator[Watch]:
     task = bar.add_task("Starting", total=1.001)
     last_line, line_due = "", 0.0
 
-    def on_signal(number: int, frame: object) -> None:
-        if signals:
-            raise Interrupted("Stopped.")  # Asked twice, so something is stuck.
-        signals.append(number)
-
     def watch(server: Server[Any]) -> None:
         nonlocal last_line, line_due
-        if signals:
-            raise Interrupted("Stopped.")
+        stop_if_asked()
         doing = _describe(server)
         bar.update(task, description=doing, completed=server.stages.fraction)
         if bar.disable and (doing != last_line or time.monotonic() > line_due):
             log.info("[%3.0f%%] %s", 100 * server.stages.fraction, doing)
             last_line, line_due = doing, time.monotonic() + LINE_EVERY
 
-    before = {each: signal.signal(each, on_signal) for each in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        with bar:
-            yield watch
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    restore = f"\n{SHOW_CURSOR}" if console.is_terminal else ""
+    with stoppable(timed, 2, lambda text: f"{restore}nearsight: {text}\n") as stop_if_asked, bar:
+        yield watch
 
 
 def _describe(server: Server[Any]) -> str:

@@ -40,7 +40,7 @@ def keys(
     from launcher.experiments.planning import make_world
 
     with answering(as_json, _print_keys) as answer:
-        world, _, _ = make_world(GivenSettings.read(file, parse_overrides(sets or [])))
+        world, _ = make_world(GivenSettings.read(file, parse_overrides(sets or [])))
         answer |= {"server": out / SERVER_FILE, "agents": write_keys(world.layout.agents, out)}
 
 
@@ -74,7 +74,7 @@ def serve_in_compose(file: File = None, sets: Sets = None) -> None:
     from launcher.clusters.key_files import keys_in_volumes
     from launcher.experiments.planning import make_world
 
-    world, _, _ = make_world(GivenSettings.read(file, parse_overrides(sets or [])))
+    world, _ = make_world(GivenSettings.read(file, parse_overrides(sets or [])))
     server_keys = keys_in_volumes(world.layout.agents, Path("/keys"), AGENT_USER)
     owner = Path().stat()
     os.setgroups([])
@@ -99,8 +99,9 @@ def agent(
 ) -> None:
     """Be one agent of a run whose server is elsewhere."""
     from agent.connection import Connection
+    from agent.learner_source import LearnerSource
     from agent.protocol import Agent
-    from launcher.clusters.own_learner import learner_maker
+    from nearsight.plugins import canonical
     from nearsight.protocol.keys import AgentKeys
     from nearsight.protocol.sockets import tcp_endpoint
     from nearsight.system.process import keep_freed_memory, use_batch_scheduling
@@ -114,7 +115,8 @@ def agent(
             raise NothingToJoin(f"{key_file} did not appear in {KEY_WAIT_SECONDS} s.")
         own_keys = AgentKeys.read(key_file)
         connection = Connection(tcp_endpoint(server), own_keys, timeout=timeout)
-        logic = Agent(own_keys.name, secrets.token_hex(8), learner_maker(learner))
+        source = LearnerSource(learner and canonical(learner, Path()))
+        logic = Agent(own_keys.name, secrets.token_hex(8), source)
         keep_freed_memory()
         use_batch_scheduling()
         log.info("Agent %s is looking for the server at %s", own_keys.name, connection.endpoint)

@@ -40,8 +40,8 @@ def run(
         from launcher.experiments import planning
         from launcher.runs import lifecycle
 
-        plan = planning.make_plan(given)
-        with progress.watching() as watch:
+        with progress.watching(timed=not in_process) as watch:
+            plan = planning.make_plan(given)
             answer |= lifecycle.start(plan, out, logged(cluster, tensorboard), watch)
 
 
@@ -59,7 +59,7 @@ def resume(
         from launcher.runs import lifecycle
 
         overrides = parse_overrides(sets or [])
-        with progress.watching() as watch:
+        with progress.watching(timed=not in_process) as watch:
             answer |= lifecycle.resume(folder, overrides, logged(cluster, tensorboard), watch)
 
 
@@ -72,7 +72,7 @@ def evaluate(
         from launcher.clusters import progress
         from launcher.runs import lifecycle
 
-        with progress.watching() as watch:
+        with progress.watching(timed=not in_process) as watch:
             answer |= lifecycle.evaluate(folder, parse_overrides(sets or []), cluster, watch)
 
 
@@ -83,7 +83,7 @@ def solve(file: File = None, sets: Sets = None, as_json: AsJson = False) -> None
     from launcher.experiments.planning import make_world
 
     with answering(as_json, lambda found: print(f"optimum {found['optimum']:.6f}")) as answer:
-        world, _, _ = make_world(GivenSettings.read(file, parse_overrides(sets or [])))
+        world, _ = make_world(GivenSettings.read(file, parse_overrides(sets or [])))
         answer |= {"optimum": Solver(world).optimum(), "agents": len(world.layout.agents)}
 
 

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from agent.learner_source import learner_hash
 from agent.learners import find_learner
+from environment_server import watchdog
 from environment_server.mail import partition_sides
 from environment_server.neighbourhoods import neighbourhood_for
 from environment_server.plan import Plan
@@ -21,32 +23,37 @@ from nearsight.protocol.saved_state import pack_arrays
 from nearsight.settings.experiment import Experiment
 from nearsight.settings.named_files import named_files
 from nearsight.settings.toml_files import TomlTable
-from nearsight.settings.validation import Section, validate
+from nearsight.settings.validation import validate
 from nearsight.world import World
 
 
-def make_world(given: GivenSettings) -> tuple[World, str, Section]:
+def make_world(given: GivenSettings) -> tuple[World, TomlTable]:
+    """The world, and its table of settings with every default filled in."""
     if "sweep" in given.table:
         raise BadInput("This file has a [sweep] table. Run it with: nearsight sweep")
-    validate(Experiment, given.table)
+    watchdog.expect(validate(Experiment, given.table).cluster.timeout)
     name, table = _named(given, given.table, "world", "sysadmin")
     kind = find_world(name)
     settings = validate(kind.Settings, table, "world.", lambda key: given.folder_of(f"world.{key}"))
-    with blamed(f"{name} failed to start."):
-        world = kind(settings)
+    watchdog.mark(watchdog.INIT)
+    try:
+        with blamed(f"{name} failed to start."):
+            world = kind(copy.deepcopy(settings))  # It may change the tables that it is given.
+    finally:
+        watchdog.mark(watchdog.NO_CALL)
     check_layout(world)
-    return world, name, settings
+    return world, {"name": name, **settings.model_dump(exclude_none=True)}
 
 
 def make_plan(given: GivenSettings) -> Plan:
-    world, world_name, world_settings = make_world(given)
+    world, world_table = make_world(given)
     learner_name, learner_table = _named(given, given.table, "learner", "pja")
     learner = find_learner(learner_name)
 
     table = copy.deepcopy(given.table)
     _fill(table, {"view.reward": "global"} if validate(Experiment, table).training.record else {})
     _fill(table, _defaults(learner, learner_table))
-    _fill(table, tuned_defaults(world_name, learner_name))
+    _fill(table, tuned_defaults(world_table["name"], learner_name))
     _fill(table, world.defaults(learner_name))
     view = validate(Experiment, table).view
     neighbourhood = neighbourhood_for(world.layout, view)
@@ -57,11 +64,11 @@ def make_plan(given: GivenSettings) -> Plan:
     settings = validate(
         learner.Settings, own, "learner.", lambda k: given.folder_of(f"learner.{k}")
     )
-    table["world"] = {"name": world_name, **world_settings.model_dump(exclude_none=True)}
+    table["world"] = world_table
     table["learner"] = {"name": learner_name, **settings.model_dump(exclude_none=True)}
     experiment = validate(Experiment, table)
 
-    plan = Plan(experiment, world, neighbourhood)
+    plan = Plan(experiment, world, neighbourhood, learner_hash=learner_hash(learner_name))
     partition_sides(plan)
     check_copies(experiment, most_copies)
     if experiment.search.stop == "paper" and not learner.measures_value_change:
@@ -70,7 +77,7 @@ def make_plan(given: GivenSettings) -> Plan:
         )
     _check_schedule(plan, learner)
     with blamed(f"{learner_name} failed to start."):
-        learner(plan.brief(0), settings).check(experiment, in_sight)
+        learner(plan.brief(0), copy.deepcopy(settings)).check(copy.deepcopy(experiment), in_sight)
     if any(not file.member for file in named_files({"learner": experiment.learner})):
         if not issubclass(learner, ReadsFiles):
             raise BadInput(f"{learner_name} takes a file, and must define read_files.")

@@ -1,12 +1,14 @@
 """The results page. Every figure and verdict on it is worked out from the runs."""
 
 from collections.abc import Callable, Sequence
+from statistics import fmean
 
 from launcher.paper.claims import FAILS, HOLDS, UNCLEAR, Claim
 from launcher.paper.evidence import PAPERS, RULES, BySeed, Evidence, column
 from launcher.paper.studies import COMPARED_TEAM, REWARDS, studies
 from launcher.report import plots
 from launcher.report.page import Page, Part, Row, TextTable, Tile
+from launcher.results.bits import total_bits
 from launcher.results.estimates import Estimate, estimate
 from nearsight.settings.experiment import SearchSettings
 
@@ -34,7 +36,7 @@ def _figure(samples: BySeed) -> Estimate:
 
 def _claims(claims: Sequence[Claim]) -> Part:
     text = (
-        f"Each figure is a mean over {len(claims[0].samples)} seeds, with its 95% bootstrap "
+        f"Each figure is a mean over {len(claims[0].samples)} seeds, with its 95% "
         "interval unless all seeds agree. A verdict needs the whole interval on one side of the "
         "bound. The paper states its claims in words, so the bounds are our reading of them. Its "
         "stopping rule widens the view until no state's value moves by ε, so verdicts under it "
@@ -160,14 +162,21 @@ def _learners(evidence: Evidence) -> Part:
         {name: float(column(seeds, cost).mean()) for name, seeds in runs.items()}
         for cost in ("bytes_per_step", "memory_bytes")
     )
+    bits = {name: fmean(total_bits(run) or 0 for run in seeds) for name, seeds in runs.items()}
+    training_bits = {
+        name: fmean(total_bits(run, "training_bits_per_decision") or 0 for run in seeds)
+        for name, seeds in runs.items()
+    }
     ranked = sorted(runs, key=lambda name: -values[name].centre)
-    marks = [plots.mark(name, sent[name], values[name]) for name in ranked]
-    figure = plots.estimates("paper-learners", marks, plots.amounts("bytes a step"), "value")
+    marks = [plots.mark(name, bits[name], values[name]) for name in ranked]
+    figure = plots.estimates("paper-learners", marks, plots.amounts("bits a decision"), "value")
     rows = [
         (
             name,
             runs[name][0]["distance"],
             values[name].text(".3f"),
+            f"{bits[name]:.1f}",
+            f"{training_bits[name]:.1f}",
             f"{sent[name]:.0f}",
             f"{kept[name] / 1000:,.0f}",
         )
@@ -176,9 +185,11 @@ def _learners(evidence: Evidence) -> Part:
     text = (
         f"Beyond the paper: a ring of {COMPARED_TEAM} with the same steps for all and no restarts. "
         "Each learner has its default rates, distance and reward. "
-        "Bytes count all messages of the team in training, mail included."
+        "Bits are what one agent receives about the others for one decision, when it acts and "
+        "while it trains. Bytes count all of the team's messages on the wire in training."
     )
-    table = TextTable(("learner", "distance", "value", "bytes a step", "memory, kB"), rows)
+    costs = "bits a decision", "in training", "bytes a step", "memory, kB"
+    table = TextTable(("learner", "distance", "value", *costs), rows)
     return Part("The learners compared", text, [figure], table)
 
 
@@ -193,7 +204,7 @@ def _method(evidence: Evidence) -> Part:
         )
         early = sum("stopped" in cell.summary for cell in cells)
         rows.append([name, len(cells), *(f"{size:,}" for size in sizes), early])
-    header = "study", "runs", "steps a distance", "copies", "evaluation episodes", "out of memory"
+    header = "study", "runs", "steps a distance", "copies", "evaluation episodes", "stopped early"
     text = (
         "Unless --effort multiplies them, all studies but long-training take far fewer steps than "
         "nearsight run does by default on these worlds. Wide views suffer most from that. "

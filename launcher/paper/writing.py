@@ -53,5 +53,5 @@ def write_paper(size: Size, out: Path, pool: Pool) -> dict[str, Any]:
 
 
 def _optimum(team: int) -> float:
-    world, _, _ = make_world(GivenSettings({"world": {"agents": team}}))
+    world, _ = make_world(GivenSettings({"world": {"agents": team}}))
     return Solver(world).optimum()

@@ -1,4 +1,4 @@
-"""The answer that a report leads with, and how value depends on distance and on bytes."""
+"""The answer that a report leads with, and how value depends on distance and on information."""
 
 import math
 from collections.abc import Sequence
@@ -18,6 +18,8 @@ class Point:
     series: str
     distance: int | str
     value: Estimate
+    bits: float | None
+    """For one decision. None where it was not counted."""
     bytes_per_step: float
     memory_bytes: float
     optimum: float | None
@@ -25,6 +27,10 @@ class Point:
     @property
     def reach(self) -> float:
         return math.inf if isinstance(self.distance, str) else self.distance
+
+    @property
+    def bits_text(self) -> str:
+        return "–" if self.bits is None else f"{self.bits:,.2f}".rstrip("0").rstrip(".")
 
     @property
     def share(self) -> str:
@@ -37,7 +43,7 @@ class Point:
 def lead(point: Point, suffices: bool) -> str:
     claim = f"Distance {point.distance} suffices:" if suffices else f"At distance {point.distance},"
     share = f", {point.share} of the optimum" if point.share else ""
-    cost = f", for {_bytes(point)} bytes a step" if point.bytes_per_step else ""
+    cost = "" if point.bits is None else f", for {point.bits_text} bits a decision"
     return f"{claim} the team earns {point.value.centre:.4g}{share}{cost}."
 
 
@@ -55,27 +61,34 @@ def tiles(point: Point, distances_tried: int) -> list[Tile]:
         Tile("Value", f"{centre:.4g}", interval),
         Tile("Share of the optimum", point.share or "–", optimum),
         distance,
-        Tile("Bytes a step", _bytes(point) if point.bytes_per_step else "–", "in training"),
+        Tile("Bits a decision", point.bits_text, "that an agent receives about others"),
         Tile("Memory", decimal(round(point.memory_bytes)), "all agents' tables"),
     ]
 
 
 def trade_off(points: Sequence[Point], intervals: str) -> Part:
-    heading = "Value against distance and bytes"
+    heading = "Value against distance and information"
     if len(points) == 1:
         return Part(heading, 'Only one distance was tried. To search, set view.distance = "auto".')
     optima = {point.optimum for point in points}
     optimum = optima.pop() if len(optima) == 1 else None
     order = dict.fromkeys(point.distance for point in sorted(points, key=lambda each: each.reach))
     by_distance = [plots.mark(each.series, each.distance, each.value) for each in points]
-    by_bytes = [plots.mark(each.series, each.bytes_per_step, each.value) for each in points]
     x_distance = plots.categories("how far each agent sees", list(order))
     figures = [
         plots.estimates("distance", by_distance, x_distance, "value", optimum),
-        plots.estimates("bytes", by_bytes, plots.amounts("bytes a step"), "value", optimum),
     ]
+    axes: list[tuple[str, str, Sequence[float | None]]] = [
+        ("bits", "bits a decision about other agents", [each.bits for each in points]),
+        (
+            "bytes",
+            "bytes a step on the wire, in training",
+            [each.bytes_per_step for each in points],
+        ),
+    ]
+    for name, title, costs in axes:
+        if None not in costs:
+            pairs = zip(points, costs, strict=True)
+            marks = [plots.mark(point.series, cost, point.value) for point, cost in pairs]
+            figures.append(plots.estimates(name, marks, plots.amounts(title), "value", optimum))
     return Part(heading, f"What sight earns, and what it costs. Bars are {intervals}.", figures)
-
-
-def _bytes(point: Point) -> str:
-    return f"{point.bytes_per_step:,.{int(point.bytes_per_step < 100)}f}"

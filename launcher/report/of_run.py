@@ -1,5 +1,7 @@
 """The page about one run."""
 
+import logging
+from collections.abc import Callable
 from typing import Any
 
 from launcher.report import answer, plots
@@ -7,23 +9,27 @@ from launcher.report.episode import episode
 from launcher.report.messages import sequence, who_talks
 from launcher.report.network import network
 from launcher.report.page import Page, Part, TextTable
+from launcher.results.bits import total_bits
 from launcher.results.estimates import Estimate
 from launcher.results.frames import as_text
+from nearsight.errors import BadInput
 from nearsight.run_folder import RunFolder
 from nearsight.settings.toml_files import TomlTable
 from nearsight.trace.sql import connect, describe
 
+log = logging.getLogger(__name__)
+
 
 def run_page(run: RunFolder) -> Page:
-    summary, settings = run.summary, run.settings
+    summary = run.summary
     chosen = _point(summary, summary)
     tried = [_point(trial, summary) for trial in summary.get("distances", [summary])]
     parts = [
         *([Part("Training stopped early", summary["stopped"])] if "stopped" in summary else []),
-        _learning(run),
+        *_unless_damaged("Learning", lambda: [_learning(run)]),
         answer.trade_off(tried, "95% intervals over evaluation episodes, for this one seed"),
-        *_from_trace(run, settings, chosen),
-        Part("Settings", "With every default filled in.", table=_settings(settings)),
+        *_unless_damaged("Messages", lambda: _from_trace(run, run.settings, chosen)),
+        *_unless_damaged("Settings", lambda: [_settings(run.settings)]),
     ]
     lead = answer.lead(chosen, suffices=len(tried) > 1)
     title = f"{what_ran(summary)}, seed {summary['seed']}"
@@ -35,9 +41,17 @@ def what_ran(summary: dict[str, Any]) -> str:
     return f"{learner} on {world}, {summary['agents']} agent{'s' * (summary['agents'] > 1)}"
 
 
+def _unless_damaged(heading: str, parts: Callable[[], list[Part]]) -> list[Part]:
+    try:
+        return parts()
+    except BadInput as error:
+        log.warning("The report leaves out %s. %s", heading, error)
+        return [Part(heading, f"This part is left out. {error}")]
+
+
 def _point(trial: dict[str, Any], summary: dict[str, Any]) -> answer.Point:
     value = Estimate(trial["value"], *trial["value_ci95"])
-    costs = trial["bytes_per_step"], trial["memory_bytes"]
+    costs = total_bits(trial), trial["bytes_per_step"], trial["memory_bytes"]
     return answer.Point("this run", trial["distance"], value, *costs, summary.get("optimum"))
 
 
@@ -65,10 +79,12 @@ def _from_trace(run: RunFolder, settings: TomlTable, chosen: answer.Point) -> li
         ]
 
 
-def _settings(settings: TomlTable) -> TextTable:
+def _settings(settings: TomlTable) -> Part:
     rows = [
         (name, ", ".join(f"{key} = {as_text(value)}" for key, value in section.items()))
         for name, section in settings.items()
         if isinstance(section, dict)
     ]
-    return TextTable(("table", "keys"), rows)
+    return Part(
+        "Settings", "With every default filled in.", table=TextTable(("table", "keys"), rows)
+    )

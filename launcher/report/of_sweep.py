@@ -11,6 +11,7 @@ from environment_server.training.schedules import first_good_enough
 from launcher.report import answer, plots
 from launcher.report.of_run import what_ran
 from launcher.report.page import COLOURS, Page, Part, Row, TextTable
+from launcher.results.bits import total_bits
 from launcher.results.estimates import Estimate, estimate
 from launcher.sweeps.folder import Finished, Sweep
 from launcher.sweeps.grid import describe
@@ -20,7 +21,7 @@ from nearsight.settings.toml_files import TomlTable
 
 MOST_RANKED = 40
 CURVE_POINTS = 100
-INTERVALS = "95% bootstrap intervals over seeds"
+INTERVALS = "95% intervals over seeds"
 
 
 def sweep_page(sweep: Sweep) -> Page:
@@ -44,9 +45,20 @@ def sweep_page(sweep: Sweep) -> Page:
     ]
     subjects = {what_ran(cell.summary) for cell in cells}
     subject = f": {subjects.pop()}" if len(subjects) == 1 else ""
-    winner = f"The highest value is with {best.series}. " if len(series) > 1 else ""
-    lead = winner + answer.lead(best, suffices=tried > 1)
+    lead = _winner(best, list(enough.values())) + answer.lead(best, suffices=tried > 1)
     return Page(f"A sweep of {len(cells)} runs{subject}", lead, answer.tiles(best, tried), parts)
+
+
+def _winner(best: answer.Point, points: Sequence[answer.Point]) -> str:
+    others = [each for each in points if each is not best]
+    rivals = [each.series for each in others if not best.value.clearly_above(each.value)]
+    if not rivals:
+        return f"The highest value is with {best.series}. " if others else ""
+    more = f", and {len(rivals) - 2} more" if len(rivals) > 2 else ""
+    return (
+        "The best settings cannot be told apart with these seeds: "
+        f"{'; '.join([best.series, *rivals[:2]])}{more}. These figures are for the first. "
+    )
 
 
 def _name(settings: TomlTable) -> str:
@@ -73,8 +85,10 @@ def _series(cells: Sequence[Finished]) -> dict[str, list[answer.Point]]:
         sent, kept = (
             fmean(each[cost] for each in seeds) for cost in ("bytes_per_step", "memory_bytes")
         )
+        counted = [bits for each in seeds if (bits := total_bits(each)) is not None]
+        bits = fmean(counted) if counted else None
         series[name].append(
-            answer.Point(name, distance, value, sent, kept, seeds[0].get("optimum"))
+            answer.Point(name, distance, value, bits, sent, kept, seeds[0].get("optimum"))
         )
     return series
 
@@ -120,9 +134,9 @@ def _mean_curve(name: str, cells: Sequence[Finished]) -> list[Row]:
 
 
 def _sufficient(points: Sequence[answer.Point], tolerance: float) -> Part:
-    header = "settings", "distance", "value", "share of the optimum", "bytes a step"
+    header = "settings", "distance", "value", "share of the optimum", "bits a decision"
     rows = [
-        (each.series, each.distance, each.value.text(), each.share, f"{each.bytes_per_step:,.1f}")
+        (each.series, each.distance, each.value.text(), each.share, each.bits_text)
         for each in points
     ]
     text = (

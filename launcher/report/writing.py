@@ -11,6 +11,7 @@ from launcher.sweeps.folder import Sweep
 from nearsight.errors import BadInput
 from nearsight.run_folder import RunFolder
 from nearsight.settings.validation import suggest
+from nearsight.system.files import check_no_linked_folders
 
 
 def write_report(folder: Path, formats: Sequence[str]) -> dict[str, Any]:
@@ -24,6 +25,7 @@ def write_report(folder: Path, formats: Sequence[str]) -> dict[str, Any]:
         page = run_page(RunFolder.open(folder))
     else:
         raise BadInput(f"{folder} is not a run or a sweep: it has no run.json and no sweep.json.")
+    check_no_linked_folders(folder)
     files = [write_page(page, folder / "report.html")]
     files += [export(figure, folder / "figures", kind) for figure in page.figures for kind in kinds]
     return {"answer": page.lead, "files": list(map(str, files))}

@@ -1,14 +1,11 @@
-"""Means and interquartile means over seeds, with 95% bootstrap intervals."""
+"""Means and interquartile means over seeds, with 95% intervals."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import stats
-
-RESAMPLES = 10_000
+from scipy.special import stdtrit
 
 
 class Estimate(NamedTuple):
@@ -20,33 +17,27 @@ class Estimate(NamedTuple):
         ends = "" if self.low == self.high else f" ({self.low:{spec}} to {self.high:{spec}})"
         return f"{self.centre:{spec}}{ends}"
 
+    def clearly_above(self, other: "Estimate") -> bool:
+        return self.low is not None and other.high is not None and self.low > other.high
 
-def interquartile_mean(samples: NDArray[np.float64], axis: int = -1) -> Any:
-    return stats.trim_mean(samples, 0.25, axis=axis)
 
-
-STATISTICS: dict[str, Callable[..., Any]] = {"mean": np.mean, "iqm": interquartile_mean}
+TRIMMED = {"mean": 0.0, "iqm": 0.25}
+"""For each statistic, the share of the samples that it leaves out at each end."""
 
 
 def estimate(samples: Sequence[float], statistic: str = "mean") -> Estimate:
-    """The statistic, and the ends of its interval. One sample gives no interval."""
-    data, function = np.sort(np.asarray(samples, float)), STATISTICS[statistic]
-    centre = float(function(data))
+    """A trimmed mean with Yuen's 95% interval, which for the mean is Student's.
+
+    One sample gives no interval.
+    """
+    data = np.sort(np.asarray(samples, float))
+    cut = int(TRIMMED[statistic] * len(data))
+    kept = data[cut : len(data) - cut]
     if len(data) < 2:
-        return Estimate(centre, None, None)
-    low, high = stats.bootstrap(
-        (data,),
-        function,
-        n_resamples=RESAMPLES,
-        batch=1000,
-        method="percentile",
-        confidence_level=_expanded_level(len(data)),
-        random_state=np.random.default_rng(0),
-    ).confidence_interval
-    return Estimate(centre, float(low), float(high))
-
-
-def _expanded_level(count: int) -> float:
-    """With few seeds, plain percentiles are too narrow. Widen them as Student's t would."""
-    reach = math.sqrt(count / (count - 1)) * stats.t.ppf(0.975, count - 1)
-    return min(float(2 * stats.norm.cdf(reach) - 1), 1 - 2 / RESAMPLES)
+        return Estimate(float(kept[0]), None, None)
+    if kept[0] == kept[-1]:
+        return Estimate(*[float(kept[0])] * 3)
+    winsorised_squares = len(data) * data.clip(kept[0], kept[-1]).var()
+    error = math.sqrt(winsorised_squares / (len(kept) * (len(kept) - 1)))
+    centre, half = float(kept.mean()), float(stdtrit(len(kept) - 1, 0.975) * error)
+    return Estimate(centre, centre - half, centre + half)

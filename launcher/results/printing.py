@@ -8,6 +8,8 @@ from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
+from launcher.results.bits import total_bits
+
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
     table = Table(box=None, title=title, title_justify="left", title_style="bold", pad_edge=False)
@@ -22,16 +24,25 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
 
 def print_summary(summary: dict[str, Any]) -> None:
     if tried := summary.get("distances"):
-        header = "distance", "value", "95% interval", "memory", "bytes a step", ""
+        header = "distance", "value", "95% interval", "bits a decision", "memory", ""
         print_table(header, (_tried(each, summary["distance"]) for each in tried))
         print()
     lines = {"value": f"{summary['value']:.4f}  (95%: {_interval(summary)})"}
     if "optimum" in summary:
-        lines["optimum"] = f"{summary['optimum']:.4f}  (reached {summary['share_of_optimum']:.1%})"
+        share = summary.get("share_of_optimum")
+        reached = "" if share is None else f"  (reached {share:.1%})"
+        lines["optimum"] = f"{summary['optimum']:.4f}{reached}"
     lines |= {
         name: f"{rate:.4g} per agent-step" for name, rate in summary.get("events", {}).items()
     }
     lines |= {name: summary[name] for name in ("agents", "distance")}
+    if bits := summary.get("bits_per_decision"):
+        lines["receives"] = (
+            f"{sum(bits.values()):.2f} bits a decision about others "
+            f"({bits['sight']:.2f} by sight, {bits['mail']:.2f} by mail)"
+        )
+    if names := summary.get("unverified_agents"):
+        lines["unverified"] = f"the learners of agents {', '.join(names)}"
     if rate := summary.get("agent_steps_per_second"):
         lines["training"] = (
             f"{summary['steps']:,} steps in {summary['training_seconds']:.1f} s, "
@@ -65,5 +76,12 @@ def _interval(figures: dict[str, Any]) -> str:
 def _tried(figures: dict[str, Any], chosen: int) -> list[object]:
     value, memory = f"{figures['value']:.4f}", decimal(figures["memory_bytes"])
     mark = "chosen" if figures["distance"] == chosen else ""
-    traffic = f"{figures['bytes_per_step']:.0f}"
-    return [figures["distance"], value, _interval(figures), memory, traffic, mark]
+    bits = total_bits(figures)
+    return [
+        figures["distance"],
+        value,
+        _interval(figures),
+        "" if bits is None else f"{bits:.2f}",
+        memory,
+        mark,
+    ]

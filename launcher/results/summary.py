@@ -1,33 +1,40 @@
 """The figures that a run reports."""
 
-import contextlib
+import logging
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
+from environment_server.information import TRAINING
 from environment_server.plan import Plan
 from environment_server.training.journal import Evaluation, Journal, Training
 from environment_server.training.schedules import Result, Trial
 from environment_server.worlds.solver import Solver
-from nearsight.errors import BadInput
+from launcher.results.estimates import estimate
+from nearsight.errors import BadInput, RunFailed
+from nearsight.plugins import blamed
 from nearsight.specs import distance_name
 from nearsight.world import World
+
+log = logging.getLogger(__name__)
 
 QUICK_WORK = 5e7
 
 
 def interval(centre: float, samples: Sequence[float]) -> list[float]:
     """Student's 95% interval for the mean of independent samples."""
-    half = stdtrit(len(samples) - 1, 0.975) * np.std(samples, ddof=1) / np.sqrt(len(samples))
-    return [centre - float(half), centre + float(half)]
+    mean, low, high = estimate(samples)
+    assert low is not None and high is not None
+    return [centre + low - mean, centre + high - mean]
 
 
 def score(evaluation: Evaluation) -> dict[str, Any]:
     events = {"events": evaluation.events} if evaluation.events else {}
-    value_ci95 = interval(evaluation.value, evaluation.blocks)
-    return {"value": evaluation.value, "value_ci95": value_ci95, **events}
+    value_ci95 = np.add(interval(evaluation.value, evaluation.blocks), evaluation.tail).tolist()
+    # Release 0.1 did not count bits, so its evaluations have none.
+    bits = {"bits_per_decision": known} if (known := evaluation.bits_per_decision) else {}
+    return {"value": evaluation.value, "value_ci95": value_ci95, **bits, **events}
 
 
 def summarise(plan: Plan, result: Result, journal: Journal) -> dict[str, Any]:
@@ -42,11 +49,16 @@ def summarise(plan: Plan, result: Result, journal: Journal) -> dict[str, Any]:
         "steps": journal.steps,
         "training_seconds": seconds,
         "agent_steps_per_second": agents * journal.steps / seconds if seconds else 0.0,
+        "curve_points": sum(len(each.curve) for each in trainings),
         "digest": result.chosen.saved.digest,
         "checkpoint": result.chosen.saved.checkpoint,
     }
-    if optimum := quick_optimum(plan.world):
-        summary |= {"optimum": optimum, "share_of_optimum": summary["value"] / optimum}
+    if (optimum := quick_optimum(plan.world)) is not None:
+        summary["optimum"] = optimum
+        if optimum > 0:  # A share of any other would mislead.
+            summary["share_of_optimum"] = summary["value"] / optimum
+    if journal.unverified:
+        summary["unverified_agents"] = [plan.layout.agents[each] for each in journal.unverified]
     if result.tried:
         narrower = [None, *result.tried]
         summary["distances"] = [_tried(*pair) for pair in zip(result.tried, narrower, strict=False)]
@@ -54,35 +66,52 @@ def summarise(plan: Plan, result: Result, journal: Journal) -> dict[str, Any]:
         summary["restarts"] = [trial.evaluation.value for trial in result.restarts]
     if offline := result.chosen.offline:
         summary |= {"offline_rounds": offline.rounds, "offline_seconds": offline.seconds}
-        if offline.exhausted:
-            summary["stopped"] = (
-                f"Learning from logs stopped in round {offline.rounds}, where it had come to rest "
-                "on too few episodes. The result is from before that."
-            )
-    if full := trainings[-1].exhausted:
-        summary["stopped"] = (
-            f"Training at distance {distance_name(trainings[-1].distance)} stopped after "
-            f"{trainings[-1].steps:,} steps: agent {plan.layout.agents[full[0]]} filled its share "
-            "of memory. Raise cluster.memory_mb, lower "
-            'view.distance, or use learner.name = "pairwise", whose tables stay small.'
-        )
+    if stopped := _why_stopped(plan, result, trainings[-1]):
+        summary["stopped"] = stopped
     return summary
 
 
 def quick_optimum(world: World) -> float | None:
-    with contextlib.suppress(BadInput):
-        if (solver := Solver(world)).work <= QUICK_WORK:
-            return solver.optimum()
+    try:
+        with blamed(f"{type(world).__name__}.model failed, so the result has no optimum."):
+            solver = Solver(world)
+            return solver.optimum() if solver.work <= QUICK_WORK else None
+    except BadInput:  # It has no model, or is too large.
+        return None
+    except RunFailed as error:
+        log.warning("%s", error)
+        return None
+
+
+def _why_stopped(plan: Plan, result: Result, last: Training) -> str | None:
+    training = result.chosen.training if result.chosen.training.exhausted else last
+    if training.exhausted:
+        search = " The search went no farther." if result.tried else ""
+        return (
+            f"Training at distance {distance_name(training.distance)} stopped after "
+            f"{training.steps:,} steps, at the request of agent "
+            f"{plan.layout.agents[training.exhausted[0]]}: {_reason(training.reason)}.{search}"
+        )
+    if (offline := result.chosen.offline) and offline.exhausted:
+        return f"Offline round {offline.rounds} was the last: {_reason(offline.reason)}."
     return None
 
 
+def _reason(given: str) -> str:
+    return given.rstrip(".") or "its learner set `exhausted`"
+
+
 def _trial(trial: Trial) -> dict[str, Any]:
-    return {
+    training = trial.training
+    figures = {
         **score(trial.evaluation),
         "distance": distance_name(trial.distance),
         "memory_bytes": trial.saved.memory,
-        "bytes_per_step": trial.training.bytes_carried / max(trial.training.steps, 1),
+        "bytes_per_step": training.bytes_carried / max(training.steps, 1),
     }
+    if training.information.decisions or not training.steps:
+        figures["training_bits_per_decision"] = training.information.per_decision(TRAINING)
+    return figures
 
 
 def _tried(trial: Trial, narrower: Trial | None) -> dict[str, Any]:

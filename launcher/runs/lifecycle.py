@@ -1,13 +1,15 @@
 """Starts, resumes and evaluates runs, on any kind of cluster."""
 
+import contextlib
 import functools
+import shlex
 import shutil
 import tempfile
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from environment_server import watchdog
 from environment_server.plan import Plan
 from environment_server.server import Job, Server
 from environment_server.tracing.recorder import Recorder
@@ -21,14 +23,16 @@ from launcher.experiments.planning import make_plan
 from launcher.results.curve import write_curve
 from launcher.results.summary import score, summarise
 from launcher.runs.extending import extensions_to_reach
-from launcher.runs.writer import create_run, fingerprint, write_settings
+from launcher.runs.manifest import Manifest
+from launcher.runs.saved_settings import saved_settings
+from launcher.runs.writer import create_run, write_settings
 from nearsight.errors import BadInput, Interrupted, RunFailed
 from nearsight.run_folder import RunFolder
 from nearsight.settings.experiment import Experiment
 from nearsight.settings.validation import validate
 from nearsight.specs import distance_name
-from nearsight.system.files import locked, write_json
-from nearsight.trace.sql import seal
+from nearsight.system.files import check_no_linked_folders, locked, write_json
+from nearsight.trace.sql import seal, set_aside_if_damaged
 
 Summary = dict[str, Any]
 
@@ -37,69 +41,62 @@ EVALUATE_MAY_SET = ("seed", "evaluation.", "mail.", "cluster.")
 
 
 def start(plan: Plan, out: Path | None, cluster: Cluster, watch: Watch) -> Summary:
-    run = create_run(plan.experiment, out)
-    with _locked(run):
-        return _train(run, plan, run.manifest, cluster, watch)
+    with contextlib.closing(plan):
+        run = create_run(plan.experiment, out)
+        with _locked(run):
+            return _train(run, plan, Manifest.read(run), cluster, watch)
 
 
 def resume(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch: Watch) -> Summary:
     run = RunFolder.open(folder)
     with _locked(run):
-        asked, manifest = _saved_settings(run, overrides, RESUME_MAY_SET), run.manifest
-        saved = GivenSettings.read(run.settings_file, {}).table
-        total = validate(Experiment, asked.table).training.steps
-        asked = asked.with_overrides({"training.steps": saved["training"]["steps"]})
-        plan = make_plan(asked)
-        if "training.steps" in overrides or "cluster.memory_mb" in overrides:
-            total = total if "training.steps" in overrides else manifest["steps"]
-            _, journal = Checkpoints(run.checkpoints_folder).newest()
-            extensions = extensions_to_reach(
-                total, plan.experiment, manifest["extensions"], journal
-            )
-            if extensions != manifest["extensions"] and run.summary_file.exists():
-                # It describes policies that are about to change.
-                run.summary_file.replace(run.folder / f"summary-{run.summary['steps']}.json")
-            manifest |= {"steps": total, "extensions": extensions}
-        if asked.table != saved:
-            write_settings(run, asked.table)
-        return _train(run, plan, manifest, cluster, watch)
+        asked, manifest = _with_overrides(run, overrides, RESUME_MAY_SET), Manifest.read(run)
+        saved, total = run.settings, validate(Experiment, asked.table).training.steps
+        plan = make_plan(asked.with_overrides({"training.steps": saved["training"]["steps"]}))
+        with contextlib.closing(plan):
+            if "training.steps" in overrides or "cluster.memory_mb" in overrides:
+                total = total if "training.steps" in overrides else manifest.steps
+                _extend(run, manifest, plan.experiment, total)
+            if asked.table["cluster"] != saved["cluster"]:
+                write_settings(run, saved | {"cluster": asked.table["cluster"]})
+            return _train(run, plan, manifest, cluster, watch)
 
 
 def evaluate(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch: Watch) -> Summary:
     run = RunFolder.open(folder)
-    plan = make_plan(_saved_settings(run, overrides, EVALUATE_MAY_SET))
-    checkpoints = Checkpoints(run.checkpoints_folder)
-    newest, journal = checkpoints.newest()
-    if not newest:
-        raise BadInput(f"{folder} has no whole checkpoint, so there is nothing to evaluate.")
-    if run.summary_file.exists() and newest < run.summary["checkpoint"]:
-        raise BadInput(f"The last checkpoint is damaged. Mend it with: nearsight resume {folder}")
-    logs = Path(tempfile.mkdtemp(prefix="nearsight-logs-"))  # kept if the evaluation fails
-    job = Job(plan, Stages.score, checkpoints, Recorder(plan, None), run.manifest["id"], 0)
-    server = cluster.run(job, logs, watch)
+    plan = make_plan(_with_overrides(run, overrides, EVALUATE_MAY_SET))
+    with contextlib.closing(plan):
+        checkpoints = Checkpoints(run.checkpoints_folder)
+        newest, journal = checkpoints.newest()
+        if not newest:
+            raise BadInput(f"{folder} has no whole checkpoint, so there is nothing to evaluate.")
+        if run.summary_file.exists() and newest < run.summary["checkpoint"]:
+            raise BadInput(
+                f"The last checkpoint is damaged. Mend it with: nearsight resume {folder}"
+            )
+        logs = Path(tempfile.mkdtemp(prefix="nearsight-logs-"))  # kept if the evaluation fails
+        job = Job(plan, Stages.score, checkpoints, Recorder(plan, None), Manifest.read(run).id, 0)
+        server = cluster.run(job, logs, watch)
     shutil.rmtree(logs)
     assert server.result
     sizes = {"agents": len(plan.layout.agents), "steps": journal.steps}
     return score(server.result) | {"distance": distance_name(journal.distance), **sizes}
 
 
-def _locked(run: RunFolder) -> AbstractContextManager[None]:
+def _locked(run: RunFolder) -> contextlib.AbstractContextManager[None]:
+    check_no_linked_folders(run.folder)
+    run.logs_folder.mkdir(exist_ok=True)
     return locked(run.logs_folder / "lock", f"Another process is running {run.folder}.")
 
 
-def _saved_settings(
+def _with_overrides(
     run: RunFolder, overrides: Mapping[str, Any], may_set: tuple[str, ...]
 ) -> GivenSettings:
     for key in overrides:
         if not key.startswith(may_set):
             allowed = ", ".join(each + "*" * each.endswith(".") for each in may_set)
             raise BadInput(f"{key} is fixed for this run. Here --set takes only {allowed}.")
-    saved = GivenSettings.read(run.settings_file, {})
-    if fingerprint(run) != run.manifest["fingerprint"]:
-        raise BadInput(
-            f"{run.settings_file} or an input was edited after the run began, and no longer fits "
-            "its checkpoints. Undo that. To extend the run: --set training.steps=..."
-        )
+    saved = saved_settings(run)
     asked = saved.with_overrides(overrides)
     before, now = (validate(Experiment, each.table).cluster.memory_mb for each in (saved, asked))
     if now < before:
@@ -107,34 +104,48 @@ def _saved_settings(
     return asked
 
 
+def _extend(run: RunFolder, manifest: Manifest, settings: Experiment, total: int) -> None:
+    _, journal = Checkpoints(run.checkpoints_folder).newest()
+    extensions = extensions_to_reach(total, settings, manifest.extensions, journal)
+    if extensions != manifest.extensions and run.summary_file.exists():
+        # It describes policies that are about to change.
+        run.summary_file.replace(run.folder / f"summary-{journal.steps}.json")
+    manifest.steps, manifest.extensions = total, extensions
+
+
 def _train(
-    run: RunFolder, plan: Plan, manifest: dict[str, Any], cluster: Cluster, watch: Watch
+    run: RunFolder, plan: Plan, manifest: Manifest, cluster: Cluster, watch: Watch
 ) -> Summary:
-    starts = manifest["starts"] + 1
-    schedule = functools.partial(experiment, extensions=manifest["extensions"])
+    manifest.starts += 1
+    schedule = functools.partial(experiment, extensions=manifest.extensions)
     summary: Summary = {}
+    advice = f"To go on from the last checkpoint: nearsight resume {shlex.quote(str(run.folder))}"
+    watchdog.expect(plan.experiment.cluster.timeout, advice)
 
     def conclude(server: Server[Result]) -> None:
         assert server.result
         summary.update(summarise(plan, server.result, server.stages.journal))
         summary.update(recoveries=server.recoveries, folder=str(run.folder))
-        if starts > 1:
+        if manifest.starts > 1:
             summary["resumed_from_step"] = server.first_step
-        if log:
-            summary["trace"] = log.losses
+        if trace:
+            summary["trace"] = trace.losses
         write_curve(run, server.stages.journal)
         write_json(run.summary_file, summary)
 
     try:
-        write_json(run.manifest_file, manifest | {"starts": starts})
-        log = TraceWriter(run.trace_folder, starts, plan) if plan.experiment.trace.enabled else None
-        with Recorder(plan, log) as recorder:
+        manifest.write(run)
+        trace = None
+        if plan.experiment.trace.enabled:
+            set_aside_if_damaged(run.trace_folder)
+            trace = TraceWriter(run.trace_folder, manifest.starts, plan)
+        with Recorder(plan, trace) as recorder:
             checkpoints = Checkpoints(run.checkpoints_folder)
-            job = Job(plan, schedule, checkpoints, recorder, manifest["id"], starts, conclude)
+            job = Job(plan, schedule, checkpoints, recorder, manifest.id, manifest.starts, conclude)
             cluster.run(job, run.logs_folder, watch)
-        if log:
+        if trace:
             seal(run.trace_folder)
-    except (RunFailed, Interrupted, OSError) as stop:
-        stop.add_note(f"To go on from the last checkpoint: nearsight resume {run.folder}")
+    except (RunFailed, Interrupted, OSError, MemoryError) as stop:
+        stop.add_note(advice)
         raise
     return summary

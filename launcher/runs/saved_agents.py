@@ -3,11 +3,11 @@
 import functools
 
 from agent.controllers.recording import Recording
-from agent.learners import make_learner
+from agent.learner_source import LearnerSource
 from environment_server.plan import Plan
 from environment_server.training.checkpoints import Checkpoints
-from launcher.experiments.given import GivenSettings
 from launcher.experiments.planning import make_plan
+from launcher.runs.saved_settings import saved_settings
 from nearsight.errors import BadInput
 from nearsight.learner import Arrays, Learner
 from nearsight.protocol.saved_state import unpack_arrays
@@ -21,7 +21,7 @@ class SavedAgents:
 
     @functools.cached_property
     def plan(self) -> Plan:
-        return make_plan(GivenSettings.read(self.run.settings_file, {}))
+        return make_plan(saved_settings(self.run))
 
     def state(self, agent: int) -> bytes:
         return Checkpoints(self.run.checkpoints_folder).state(self._checkpoint, agent)
@@ -35,6 +35,6 @@ class SavedAgents:
     def learner(self, agent: int) -> Learner:
         """The agent's learner as training left it."""
         brief = self.plan.brief(agent)
-        learner = make_learner(brief, own=brief.learner)
+        learner = LearnerSource(brief.learner).make(brief)
         learner.restore(self.arrays(agent))
         return learner.recorded if isinstance(learner, Recording) else learner

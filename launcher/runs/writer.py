@@ -1,10 +1,7 @@
-"""Makes a run folder, with its settings and a copy of its inputs."""
+"""Makes a run folder, with its settings and a copy of its inputs and plug-ins."""
 
 import contextlib
-import hashlib
 import itertools
-import json
-import re
 import secrets
 import shutil
 import time
@@ -14,39 +11,34 @@ from typing import Any
 
 import tomli_w
 
+from launcher.runs.manifest import KeptCode, Manifest, fingerprint
 from nearsight.errors import BadInput
+from nearsight.plugin_code import Code, code_of, code_of_file, is_installed, package_root
 from nearsight.run_folder import FORMAT, RunFolder
 from nearsight.settings.experiment import Experiment
 from nearsight.settings.named_files import NamedFile, replace_files
-from nearsight.settings.toml_files import read_toml
-from nearsight.system.files import atomically, write_json
+from nearsight.settings.toml_files import TomlTable
+from nearsight.system.files import atomically
 
 
 def create_run(experiment: Experiment, out: Path | None) -> RunFolder:
     try:
         run = RunFolder(_claim(out) if out else _claim_new(Path("runs"), experiment))
-        table = experiment.model_dump(exclude_none=True)
-        write_settings(run, replace_files(table, lambda file: _keep_input(run, file)))
-        manifest = {"format": FORMAT, "nearsight": version("nearsight"), "id": secrets.token_hex(8)}
-        schedule = {"steps": experiment.training.steps, "extensions": [], "starts": 0}
-        write_json(run.manifest_file, manifest | schedule | {"fingerprint": fingerprint(run)})
+        table, code = _keep_files(run, experiment.model_dump(exclude_none=True))
+        write_settings(run, table)
+        Manifest(
+            format=FORMAT,
+            nearsight=version("nearsight"),
+            id=secrets.token_hex(8),
+            steps=experiment.training.steps,
+            extensions=[],
+            starts=0,
+            fingerprint=fingerprint(run),
+            code=code,
+        ).write(run)
     except OSError as error:
         raise BadInput(f"Cannot make the run folder: {error.strerror}: {error.filename}") from None
     return run
-
-
-def fingerprint(run: RunFolder) -> str:
-    """A hash of all that must stay as it is. A plug-in may move, as long as it keeps its name."""
-    table = read_toml(run.settings_file)
-    table.pop("cluster", None)
-    text = re.sub(
-        r'"[^"]*/([^"/]*\.py:\w+)"', r"\1", json.dumps(table, sort_keys=True, default=str)
-    )
-    digest = hashlib.sha256(text.encode())
-    for path in sorted(run.inputs_folder.glob("*/[!.]*")):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
 
 
 def check_unused(out: Path | None) -> None:
@@ -73,14 +65,30 @@ def _claim_new(parent: Path, experiment: Experiment) -> Path:
             return _claim(folder)
 
 
-def _keep_input(run: RunFolder, file: NamedFile) -> str:
-    """Copy a data file, so that the run can be resumed and evaluated wherever its folder goes."""
-    if file.member:
-        return file.spelled(file.path)
-    kept = run.inputs_folder / file.key / file.path.name
-    kept.parent.mkdir(parents=True)
-    shutil.copyfile(file.path, kept)
-    return kept.relative_to(run.folder).as_posix()
+def _keep_files(run: RunFolder, table: TomlTable) -> tuple[TomlTable, dict[str, KeptCode]]:
+    """Copy what the settings name, so that the run works wherever its folder goes."""
+    folders: dict[Path, Path] = {}  # Plug-ins that were side by side stay so.
+    kept = {name: KeptCode(sha256=code.digest) for name, code in own_packages_in(table).items()}
+
+    def keep(file: NamedFile) -> str:
+        if file.member:
+            code = code_of_file(file.path)
+            folder = folders.setdefault(code.root, run.code_folder / str(len(folders)))
+            name = code.copy_to(folder).relative_to(run.folder).as_posix()
+            kept[name] = KeptCode(sha256=code.digest, origin=str(file.path))
+            return file.spelled(name)
+        (copy := run.inputs_folder / file.key / file.path.name).parent.mkdir(parents=True)
+        shutil.copyfile(file.path, copy)
+        return copy.relative_to(run.folder).as_posix()
+
+    return replace_files(table, keep), kept
+
+
+def own_packages_in(table: TomlTable) -> dict[str, Code]:
+    """The code that settings name as `package:Member`, unless it is an installed library's."""
+    names = (name for section in ("world", "learner") for name in table[section].values())
+    own = (name for name in names if (root := package_root(name)) and not is_installed(root))
+    return {name: code for name in own if (code := code_of(name))}
 
 
 def write_settings(run: RunFolder, table: dict[str, Any]) -> None:

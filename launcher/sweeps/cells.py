@@ -1,17 +1,19 @@
 """A cell is one run of a sweep. Its id is a hash of everything that decides its result."""
 
+import contextlib
 import functools
 import hashlib
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
 from launcher.experiments.planning import make_plan
+from launcher.runs.writer import own_packages_in
 from launcher.sweeps.grid import Grid, describe
 from nearsight.errors import BadInput
-from nearsight.settings.named_files import replace_files
+from nearsight.plugin_code import Code, code_of_file
+from nearsight.settings.named_files import NamedFile, replace_files
 from nearsight.settings.toml_files import TomlTable
 
 
@@ -25,28 +27,41 @@ class Cell:
 
 def plan_cells(grid: Grid) -> list[tuple[TomlTable, Cell | str]]:
     """Each point of the grid with its cell, or with the reason why it cannot run."""
-    digest, release = functools.cache(_digest), version("nearsight")
+    digest, release = functools.cache(by_contents), version("nearsight")
     planned: list[tuple[TomlTable, Cell | str]] = []
     for point in grid.points():
         try:
-            table = make_plan(grid.settings_at(point)).experiment.model_dump(exclude_none=True)
+            with contextlib.closing(make_plan(grid.settings_at(point))) as plan:
+                table = plan.experiment.model_dump(exclude_none=True)
         except BadInput as error:
             planned.append((point, str(error)))
         else:
-            identity = json.dumps([release, with_paths(table, digest)], sort_keys=True).encode()
+            packages = [code.digest for code in own_packages_in(table).values()]
+            parts = [release, replace_files(table, digest), packages]
+            identity = json.dumps(parts, sort_keys=True, default=str).encode()
             planned.append((point, Cell(hashlib.sha256(identity).hexdigest()[:12], point, table)))
     _refuse_mistakes(grid, planned)
     return planned
 
 
-def with_paths(table: TomlTable, replace: Callable[[Path], str] = str) -> TomlTable:
-    """Plain settings, in which the path of each input file and plug-in has been replaced."""
-    return replace_files(table, lambda file: file.spelled(replace(file.path)))
+def with_paths(table: TomlTable) -> TomlTable:
+    """The settings with each path as text."""
+    return replace_files(table, lambda file: file.spelled(file.path))
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return f"{hashlib.file_digest(file, 'sha256').hexdigest()}/{path.name}"
+def contents(file: NamedFile) -> Code:
+    """A data file, or a plug-in with the modules that it imports from beside it."""
+    if file.member:
+        return code_of_file(file.path)
+    return Code(file.path.parent, {Path(file.path.name): file.path.read_bytes()})
+
+
+def by_contents(file: NamedFile) -> str:
+    """The setting, with the file's folder replaced by a hash of what it holds."""
+    digest = hashlib.sha256()
+    for content in contents(file).files.values():
+        digest.update(hashlib.sha256(content).digest())
+    return file.spelled(f"{digest.hexdigest()[:32]}/{file.path.name}")
 
 
 def _refuse_mistakes(grid: Grid, planned: list[tuple[TomlTable, Cell | str]]) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 import io
 import shutil
 import tempfile
@@ -13,16 +12,17 @@ from pathlib import Path
 
 import distributed
 
-from launcher.experiments.given import GivenSettings
-from launcher.runs.writer import write_settings
-from launcher.sweeps.cells import Cell, with_paths
+from launcher.runs.manifest import Manifest
+from launcher.sweeps.cells import Cell, by_contents, contents
 from launcher.sweeps.dispatcher import Dispatcher
 from launcher.sweeps.pool import Endings, Pool
 from nearsight.errors import BadInput, RunFailed
 from nearsight.run_folder import RunFolder
-from nearsight.settings.named_files import named_files
+from nearsight.settings.named_files import NamedFile, named_files, replace_files
 from nearsight.settings.toml_files import TomlTable
 from nearsight.system.files import write_json
+
+Files = dict[str, bytes]
 
 _dispatcher = Dispatcher()
 
@@ -39,7 +39,7 @@ class DaskPool(Pool):
         except (OSError, ValueError) as error:
             raise BadInput(f"Cannot reach a Dask scheduler at {self._scheduler}: {error}") from None
         with client:
-            read, ours = functools.cache(Path.read_bytes), version("nearsight")
+            read, ours = functools.cache(_read), version("nearsight")
             folders = {
                 client.submit(_run_there, *_pack(cell, read), checkpoints, ours, pure=False): folder
                 for folder, cell in cells.items()
@@ -58,19 +58,19 @@ class DaskPool(Pool):
                 client.run(_stop_idle)
 
 
-def _pack(cell: Cell, read: Callable[[Path], bytes]) -> tuple[TomlTable, dict[str, bytes]]:
-    """Files are named by their contents, so that a worker process loads each plug-in once."""
-    files = {}
-
-    def enclose(path: Path) -> str:
-        name = f"{hashlib.sha256(read(path)).hexdigest()[:16]}/{path.name}"
-        files[name] = read(path)
-        return name
-
-    return with_paths(cell.table, enclose), files
+def _read(file: NamedFile) -> tuple[str, Files]:
+    """Folders are named by their contents, so that a worker process loads each plug-in once."""
+    setting = by_contents(file)
+    folder = setting.partition("/")[0]
+    return setting, {f"{folder}/{path}": data for path, data in contents(file).files.items()}
 
 
-def _run_there(table: TomlTable, files: dict[str, bytes], checkpoints: bool, wanted: str) -> bytes:
+def _pack(cell: Cell, read: Callable[[NamedFile], tuple[str, Files]]) -> tuple[TomlTable, Files]:
+    files = {name: data for each in named_files(cell.table) for name, data in read(each)[1].items()}
+    return replace_files(cell.table, lambda file: read(file)[0]), files
+
+
+def _run_there(table: TomlTable, files: Files, checkpoints: bool, wanted: str) -> bytes:
     worker = distributed.get_worker()
     if (own := version("nearsight")) != wanted:
         raise RunFailed(f"The worker {worker.address} has Nearsight {own}, not {wanted}.")
@@ -98,7 +98,10 @@ def _unpack(archive: bytes, cell: Cell, folder: Path) -> None:
         shutil.rmtree(stale, ignore_errors=True)
     zipfile.ZipFile(io.BytesIO(archive)).extractall(run.folder)
     names = {section: cell.table[section]["name"] for section in ("world", "learner")}
-    renamed = {file.key: file.spelled(file.path) for file in named_files(cell.table) if file.member}
-    write_settings(run, GivenSettings.read(run.settings_file, renamed).table)
+    manifest = Manifest.read(run)
+    origins = {each.path.name: str(each.path) for each in named_files(cell.table) if each.member}
+    for name, kept in manifest.code.items():
+        kept.origin = kept.origin and origins[Path(name).name]
+    manifest.write(run)
     write_json(run.summary_file, run.summary | names | {"folder": str(folder)})
     run.folder.rename(folder)

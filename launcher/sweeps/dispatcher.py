@@ -45,3 +45,4 @@ class Dispatcher:
         with self._lock:
             for worker in self._busy:
                 worker.outgoing.close()
+                worker.process.terminate()  # in case its world has hung

@@ -13,7 +13,7 @@ from nearsight.settings.toml_files import TomlTable
 from nearsight.settings.validation import validate
 
 DEFAULT_SEEDS = 10
-"""With fewer, a 95% bootstrap interval covers the truth far less often than it says."""
+"""With fewer, intervals are wide, and rest on the seeds' values being normally distributed."""
 MAX_CELLS = 10_000
 CASES = "cases"
 

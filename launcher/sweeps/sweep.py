@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import signal
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from launcher.sweeps.grid import Grid, describe
 from launcher.sweeps.pool import Pool
 from launcher.sweeps.tables import write_tables
 from nearsight.errors import BadInput, Interrupted
-from nearsight.system.files import locked, write_json
+from nearsight.system.files import check_no_linked_folders, locked, write_json
+from nearsight.system.signals import on_stop_signals
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +52,10 @@ def _run(cells: dict[Path, Cell], pool: Pool, checkpoints: bool) -> dict[str, st
     log.info("Cells to run: %d", len(cells))
     errors = {}
     try:
-        with contextlib.closing(pool.run(cells, checkpoints)) as endings:
+        with (
+            on_stop_signals(signal.default_int_handler),
+            contextlib.closing(pool.run(cells, checkpoints)) as endings,
+        ):
             for count, (cell, error) in enumerate(endings, 1):
                 if error:
                     errors[cell.id] = str(error) or repr(error)
@@ -67,6 +72,7 @@ def _claimed(sweep: Sweep) -> contextlib.AbstractContextManager[None]:
         _ = sweep.manifest  # A newer format is refused, not overwritten.
     elif folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise BadInput(f"{folder} already exists and is not a sweep. Choose another --out.")
+    check_no_linked_folders(folder)
     try:
         sweep.cells_folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -6,18 +6,23 @@ Neither holds a timing, so they are the same wherever the cells ran.
 from collections.abc import Iterable
 from typing import Any
 
-from launcher.results.estimates import STATISTICS, estimate
+from launcher.results.bits import total_bits
+from launcher.results.estimates import TRIMMED, estimate
 from launcher.results.frames import Row, as_frame, write_csv, write_parquet
 from launcher.sweeps.folder import Finished, Sweep
 from nearsight.settings.toml_files import TomlTable
 
 METRICS = ("value", "share_of_optimum", "distance", "bytes_per_step", "memory_bytes", "steps")
+BITS = ("bits_per_decision", "training_bits_per_decision")
 
 
 def metrics(summary: dict[str, Any]) -> dict[str, float]:
     """A distance of "all" is no number, so it is left out."""
     found = {name: summary[name] for name in METRICS if summary.get(name, "all") != "all"}
-    return found | {f"events.{name}": rate for name, rate in summary.get("events", {}).items()}
+    found |= {name: bits for name in BITS if (bits := total_bits(summary, name)) is not None}
+    for group in (*BITS, "events"):
+        found |= {f"{group}.{name}": part for name, part in summary.get(group, {}).items()}
+    return found
 
 
 def combinations(cells: Iterable[Finished]) -> list[tuple[TomlTable, list[Finished]]]:
@@ -51,7 +56,7 @@ def result_rows(sweep: Sweep) -> list[Row]:
         for metric in dict.fromkeys(name for each in measured for name in each):
             samples = [each[metric] for each in measured if metric in each]
             row = {**settings, "metric": metric, "seeds": len(samples)}
-            for name in STATISTICS:
+            for name in TRIMMED:
                 columns = name, f"{name}_low", f"{name}_high"
                 row |= zip(columns, estimate(samples, name), strict=True)
             rows.append(row)

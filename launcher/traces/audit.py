@@ -11,7 +11,7 @@ from launcher.traces.distances import TrueDistances
 from nearsight.errors import BadInput, RunFailed
 from nearsight.run_folder import RunFolder
 from nearsight.settings.experiment import Experiment, as_number
-from nearsight.settings.toml_files import read_toml
+from nearsight.settings.validation import validate
 from nearsight.specs import EVERYONE
 from nearsight.trace.rounds import RecordedRound, UnreadableMessage, recorded_rounds, variables_of
 from nearsight.trace.sql import connect, describe
@@ -32,7 +32,7 @@ def audit(run: RunFolder) -> dict[str, Any]:
         ) from None
     if not auditor.views:
         raise BadInput('This trace has no contents to audit. Run with trace.payloads = "one".')
-    with connect(run.trace_folder) as database:
+    with connect(run.trace_folder, streaming=True) as database:
         [(views, letters)] = database.sql(
             """SELECT sum(delivered) FILTER (kind IN ('begin', 'tick')),
                 coalesce(sum(delivered + late) FILTER (kind = 'letter'), 0) FROM messages"""
@@ -44,7 +44,7 @@ def audit(run: RunFolder) -> dict[str, Any]:
 class Auditor:
     def __init__(self, run: RunFolder) -> None:
         description = describe(run.trace_folder)
-        experiment = Experiment.model_validate(read_toml(run.settings_file))
+        experiment = validate(Experiment, run.settings)
         self._view, self._mail = experiment.view, experiment.mail
         self._names, self._variables = description["agents"], variables_of(description)
         self._true_distances = TrueDistances(description, experiment.view.model_dump())
@@ -65,7 +65,9 @@ class Auditor:
             posted.clear()
         if now.views:
             seen[now.tick] = now
-            seen.pop(now.tick - self._mail.delay - 2, None)
+            seen.pop(forgotten := now.tick - self._mail.delay - 2, None)
+            for sender in range(len(self._names)):
+                posted.pop((forgotten, sender), None)
         for agent in range(len(self._names)):
             for fault in self._faults(agent, now):
                 raise self.leak(now.tick, agent, fault)

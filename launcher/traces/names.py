@@ -6,7 +6,7 @@ from typing import Any
 
 from nearsight.errors import BadInput
 from nearsight.settings.validation import suggest
-from nearsight.trace.sql import NEVER
+from nearsight.trace.logs import NEVER
 
 
 def agent_id(description: dict[str, Any], name: str) -> int:

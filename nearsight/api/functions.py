@@ -40,17 +40,19 @@ def run(
 def check_world(world: type | str, settings: Settings | None = None) -> None:
     """Play a world at random, and raise AssertionError where it breaks the World contract."""
     with own_packages():
-        from launcher.api import checks
+        from launcher.api import world_check
 
-        checks.check_world(_for_this_process({**(settings or {}), "world.name": world}))
+        world_check.check_world(_for_this_process({**(settings or {}), "world.name": world}))
 
 
 def check_learner(learner: type | str, settings: Settings | None = None) -> None:
     """Train a learner briefly, and raise AssertionError where it breaks the Learner contract."""
     with own_packages():
-        from launcher.api import checks
+        from launcher.api import learner_check
 
-        checks.check_learner(_for_this_process({**(settings or {}), "learner.name": learner}))
+        learner_check.check_learner(
+            _for_this_process({**(settings or {}), "learner.name": learner})
+        )
 
 
 def parallel_env(path: AnyPath | None = None, settings: Settings | None = None) -> "WorldEnv":

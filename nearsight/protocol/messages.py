@@ -105,6 +105,7 @@ class Tick:
     reward: Annotated[WholeReward | StrictBytes, Field(union_mode="left_to_right")] | None
     terminated: StrictBytes | None
     over: StrictBool
+    truncated: StrictBytes | None = None
 
 
 @dataclass
@@ -145,7 +146,8 @@ class Failed:
 
 @dataclass
 class Ready:
-    pass
+    code: Text | None = None
+    """In answer to a welcome: a hash of the learner's code."""
 
 
 @dataclass
@@ -161,6 +163,7 @@ class Post:
 @dataclass
 class Done:
     exhausted: StrictBool = False
+    reason: Text | None = None
 
 
 @dataclass

@@ -20,7 +20,7 @@ def new_socket(context: zmq.Context[Socket], kind: int, receive_seconds: float) 
     # Two requests are under way at most. What overflows is dropped, and sent again when missed.
     socket.setsockopt(zmq.SNDHWM, 16)
     socket.setsockopt(zmq.RCVHWM, 16)
-    socket.setsockopt(zmq.SNDBUF, 4 * 2**20)  # A whole message goes out in one call.
+    socket.setsockopt(zmq.SNDBUF, 4 * 2**20)  # For TCP. ZeroMQ ignores it on ipc.
     socket.setsockopt(zmq.TCP_KEEPALIVE, 1)
     socket.setsockopt(zmq.TCP_KEEPALIVE_IDLE, 30)
     return socket

@@ -47,7 +47,8 @@ class ViewDecoder:
         if tick.terminated is not None:
             discount = np.float32(discount) * ~self._flags("terminated", tick.terminated)
         view = self.view(tick.view, acted_on.roster)
-        return Outcome(Joint(actors, actions), self._reward(tick.reward), discount, view)
+        truncated = None if tick.truncated is None else self._flags("truncated", tick.truncated)
+        return Outcome(Joint(actors, actions), self._reward(tick.reward), discount, view, truncated)
 
     def _reward(self, packed: bytes | WholeReward | None) -> Floats:
         if packed is None:

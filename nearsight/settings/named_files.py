@@ -19,8 +19,13 @@ class NamedFile(NamedTuple):
         return f"{path}:{self.member}" if self.member else str(path)
 
 
-def replace_files(table: TomlTable, replacement: Callable[[NamedFile], Any]) -> TomlTable:
-    """A copy of an experiment's settings, with another value wherever one names a file."""
+def replace_files(
+    table: TomlTable, replacement: Callable[[NamedFile], Any], within: Path = Path()
+) -> TomlTable:
+    """A copy of an experiment's settings, with another value wherever one names a file.
+
+    Checked settings name plug-ins by their full paths, and a run folder by paths `within` it.
+    """
 
     def replaced(key: str, value: Any) -> Any:
         if isinstance(value, dict):
@@ -30,8 +35,9 @@ def replace_files(table: TomlTable, replacement: Callable[[NamedFile], Any]) -> 
         if isinstance(value, Path):
             return replacement(NamedFile(key, value))
         source, _, member = value.rpartition(":") if isinstance(value, str) else ("", "", "")
-        if source.endswith(".py") and Path(source).is_absolute():
-            return replacement(NamedFile(key, Path(source), member))
+        relative_to_a_run = within != Path() and source.startswith("code/")
+        if source.endswith(".py") and (relative_to_a_run or Path(source).is_absolute()):
+            return replacement(NamedFile(key, within / source, member))
         return value
 
     return {name: replaced(name, value) for name, value in table.items()}

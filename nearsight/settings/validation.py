@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -28,7 +28,12 @@ class Section(BaseModel):
     def _as_people_type_it(cls, value: object, info: ValidationInfo) -> object:
         if isinstance(value, float) and value.is_integer():
             return int(value)  # steps = 5e7
-        choices = _choices(cls.model_fields[info.field_name or ""].annotation)
+        annotation = cls.model_fields[info.field_name or ""].annotation
+        if isinstance(value, list) and tuple in map(
+            get_origin, (annotation, *get_args(annotation))
+        ):
+            return tuple(value)  # TOML and the wire have only lists.
+        choices = _choices(annotation)
         if isinstance(value, str) and value.strip().lower() in choices:
             return value.strip().lower()
         return value
@@ -37,6 +42,11 @@ class Section(BaseModel):
 def _choices(annotation: object) -> Iterator[str]:
     for part in get_args(annotation):
         yield from [part] if isinstance(part, str) else _choices(part)
+
+
+def no_files_here(key: str) -> Path:
+    """A `folder_of` for agents, which get only the names of input files."""
+    return Path()
 
 
 def folder_for(info: ValidationInfo) -> Path:
@@ -54,6 +64,8 @@ def missing_file(path: Path) -> str:
 def _existing_file(value: object, info: ValidationInfo) -> object:
     if not isinstance(value, str):
         return value
+    if info.context is no_files_here:
+        return Path(value)
     path = folder_for(info) / Path(value).expanduser()
     if not path.is_file():
         raise ValueError(f"there is no file {missing_file(path)}")

@@ -46,6 +46,7 @@ def errors_name(path: Path) -> Iterator[None]:
 def replacing(path: Path) -> Iterator[Path]:
     """Where to write a file that, even after a power cut, is either whole or as it was before."""
     partial = path.with_name(f".{path.name}.partial")
+    partial.unlink(missing_ok=True)  # It could be a link to some other file.
     try:
         yield partial
         _sync(partial)
@@ -57,8 +58,26 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def atomically(path: Path) -> Iterator[IO[bytes]]:
-    with replacing(path) as partial, partial.open("wb") as file:
+    with replacing(path) as partial, partial.open("xb") as file:
         yield file
+
+
+def open_to_append(path: Path) -> int:
+    """A descriptor for the file with this very name. A symbolic link there is replaced."""
+    if path.is_symlink():
+        path.unlink()
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o666)
+
+
+def check_no_linked_folders(folder: Path) -> None:
+    """Make sure that what is written in `folder`, which may be a stranger's, stays in it."""
+    for parent, names, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in names):
+            if path.is_symlink() and not path.resolve().is_relative_to(folder.resolve()):
+                raise BadInput(
+                    f"{path} is a link to {path.resolve()}, and Nearsight writes only inside "
+                    f"{folder}. Replace the link with a folder."
+                )
 
 
 def _sync(path: Path) -> None:
@@ -76,7 +95,7 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 @contextlib.contextmanager
 def locked(lock: Path, refusal: str) -> Iterator[None]:
-    with lock.open("w") as file:
+    with os.fdopen(open_to_append(lock), "ab") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -1,6 +1,7 @@
 """Settings of the operating system that a server or an agent needs."""
 
 import contextlib
+import ctypes
 import gc
 import os
 import resource
@@ -9,13 +10,17 @@ from collections.abc import Iterator
 
 from nearsight.errors import BadInput
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
 
 def keep_freed_memory() -> None:
     """Stop glibc from handing each tick's buffers back to the kernel and faulting them in again.
 
-    Freeing one large block raises its thresholds for that; see mallopt(3), M_MMAP_THRESHOLD.
+    This also overrides MALLOC_TRIM_THRESHOLD_, which Dask sets low. See mallopt(3).
     """
-    bytes(30 * 2**20)
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_MMAP_THRESHOLD, 2**25)
+        mallopt(M_TRIM_THRESHOLD, 2**26)
 
 
 @contextlib.contextmanager

@@ -34,6 +34,10 @@ REWIND = -2
 """In place of the tick, where a recovery went back to that round."""
 
 DESCRIPTION = "trace.json"
+DESCRIPTION_KEYS = (
+    *("began", "agents", "variables", "actions", "links", "moving"),
+    *("contents_dropped_from_round", "totals_from_round"),
+)
 MESSAGES = "messages.parquet"
 CONTENTS = "contents.parquet"
 ROWS_LOG = ".rows"

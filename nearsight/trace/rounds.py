@@ -16,7 +16,8 @@ from nearsight.protocol.letters import unpack_letter
 from nearsight.protocol.view_decoder import ViewDecoder
 from nearsight.protocol.wire import unpack, validated
 from nearsight.specs import Brief, Sight, Variable, state_dtype
-from nearsight.trace.sql import NEVER, connect, describe
+from nearsight.trace.logs import NEVER
+from nearsight.trace.sql import connect, describe
 from nearsight.view import Actions, Letter, Outcome, View
 
 
@@ -59,17 +60,18 @@ def variables_of(description: dict[str, Any]) -> tuple[Variable, ...]:
 
 def records(folder: Path, first: int | None = None, until: int = NEVER) -> Iterator[dict[str, Any]]:
     """Undecoded rounds. With `first`, from the start of the episode that holds that tick."""
-    with connect(folder) as database:
+    with connect(folder, streaming=True) as database:
         if first is None:
-            database.execute("SELECT tick, record FROM contents ORDER BY round")
+            database.execute("SELECT tick, record FROM contents")
         else:
             database.execute(
                 """SELECT tick, record FROM contents WHERE tick < $until AND tick >= (
-                    SELECT max(tick) FROM messages WHERE kind = 'begin' AND tick <= $first
-                ) ORDER BY round""",
+                    SELECT coalesce(max(tick), 0) FROM messages
+                    WHERE kind = 'begin' AND tick <= $first
+                )""",
                 {"first": first, "until": until},
             )
-        while rows := database.fetchmany(16):
+        while rows := database.fetchmany(4):
             for tick, record in rows:
                 yield {"tick": tick, **msgpack.unpackb(record)}
 

@@ -1,32 +1,62 @@
 """A trace as SQL tables. The logs of a run that is unfinished read the same as sealed Parquet."""
 
+import contextlib
 import glob
+import itertools
 import json
+import logging
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import duckdb
-import numpy as np
-from numpy.typing import NDArray
 
 from nearsight.errors import BadInput, RunFailed
 from nearsight.system.files import replacing
 from nearsight.trace import format as tf
+from nearsight.trace.logs import content_blocks, find_logs, message_blocks
 
-NEVER = 2**62
-BLOCK_ROWS = 2**20
-BLOCK_BYTES = 2**25
+log = logging.getLogger(__name__)
+
+Database = duckdb.DuckDBPyConnection
+
+TABLES = {
+    "messages": (tf.MESSAGES, tf.ROWS_LOG, message_blocks),
+    "contents": (tf.CONTENTS, tf.CONTENTS_LOG, content_blocks),
+}
+COLUMNS = {
+    "messages": """nullif(tick, -1) AS tick, nullif(round, -1) AS round,
+        getvariable('phases')[phase + 1] AS phase,
+        getvariable('names')[sender + 2] AS sender,
+        getvariable('names')[receiver + 2] AS receiver,
+        getvariable('kinds')[kind + 1] AS kind,
+        bytes::BIGINT AS bytes, time, delivered::BIGINT AS delivered, lost::BIGINT AS lost,
+        late::BIGINT AS late, refused::BIGINT AS refused, count::BIGINT AS count,
+        nullif(episode, -1) AS episode, nullif(batch, -1) AS batch, start""",
+    "contents": "round, nullif(tick, -1) AS tick, record::BLOB AS record, start",
+}
+STREAMING = {"threads": 1, "enable_external_file_cache": False, "enable_caching_operators": False}
+"""With these, DuckDB neither buffers rows to keep them in order, nor gathers small blocks."""
+FEWEST_ROWS_IN_A_GROUP = {"messages": 2**16, "contents": 1}
+"""Records can be large, so each block of them is written as it comes, as its own row group."""
 
 
 def describe(folder: Path) -> dict[str, Any]:
+    if not (file := folder / tf.DESCRIPTION).exists():
+        raise BadInput(f"{folder.parent} has no trace. Was trace.enabled = false?")
     try:
-        description: dict[str, Any] = json.loads((folder / tf.DESCRIPTION).read_bytes())
-    except (OSError, ValueError):
-        raise BadInput(f"{folder.parent} has no trace. Was trace.enabled = false?") from None
-    if description["format"] != tf.FORMAT:
-        raise BadInput(f"This trace has format {description['format']}. Upgrade Nearsight.")
+        description: dict[str, Any] = json.loads(file.read_bytes())
+        if description["format"] != tf.FORMAT:
+            raise BadInput(f"This trace has format {description['format']}. Upgrade Nearsight.")
+        _ = [description[key] for key in tf.DESCRIPTION_KEYS]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise DamagedTrace(f"{file} is damaged: {error!r}") from None
     return description
+
+
+class DamagedTrace(BadInput):
+    pass
 
 
 def server_name(agents: list[str]) -> str:
@@ -36,37 +66,36 @@ def server_name(agents: list[str]) -> str:
     return name
 
 
-def connect(folder: Path) -> duckdb.DuckDBPyConnection:
-    """A database in memory with `messages` and `contents`. It changes nothing in the folder."""
-    description = describe(folder)
-    database = duckdb.connect(config={"autoinstall_known_extensions": False})
-    try:
-        for table, file, suffix in (
-            ("messages", tf.MESSAGES, tf.ROWS_LOG),
-            ("contents", tf.CONTENTS, tf.CONTENTS_LOG),
-        ):
-            logs = {int(path.stem): path for path in sorted(folder.glob(f"*{suffix}"))}
-            if not logs:
-                _read_parquet(database, folder / file).create_view(table)
-                continue
-            load = _load_rows if table == "messages" else _load_contents
-            undone_from = load(database, logs, description["agents"])
-            earlier = ""
-            if (folder / file).exists():
-                _read_parquet(database, folder / file).create_view(f"sealed_{table}")
-                earlier = (
-                    f"FROM sealed_{table} WHERE start < {min(logs)} "
-                    f"AND (round IS NULL OR round < {undone_from}) UNION ALL"
-                )
-            database.execute(f"CREATE VIEW {table} AS {earlier} FROM logged_{table}")
-    except duckdb.Error as error:
-        raise BadInput(f"The trace in {folder} is damaged: {error}") from None
-    return database
+@contextlib.contextmanager
+def connect(
+    folder: Path, streaming: bool = False, scratch: Path | None = None
+) -> Iterator[Database]:
+    """A database with `messages` and `contents`. A `streaming` one is slower, and stays small.
+
+    Logs that are too long to hold in memory are converted in `scratch`, or a temporary folder.
+    """
+    agents = describe(folder)["agents"]
+    config: dict[str, Any] = {"autoinstall_known_extensions": False} | (
+        STREAMING if streaming else {}
+    )
+    with (
+        tempfile.TemporaryDirectory(prefix=".nearsight-", dir=scratch) as parts,
+        duckdb.connect(config=config) as database,
+    ):
+        names = [server_name(agents), *agents]
+        for variable, values in (("names", names), ("kinds", tf.KINDS), ("phases", tf.PHASES)):
+            database.execute(f"SET VARIABLE {variable} = ?", [list(values)])
+        try:
+            for table in TABLES:
+                _create_view(database, table, folder, Path(parts))
+            yield database
+        except (duckdb.IOException, duckdb.InvalidInputException) as error:
+            raise DamagedTrace(
+                f"Cannot read the trace in {folder}. Is it damaged? {error}"
+            ) from None
 
 
-def rows_of(
-    database: duckdb.DuckDBPyConnection, query: str, **parameters: object
-) -> list[dict[str, Any]]:
+def rows_of(database: Database, query: str, **parameters: object) -> list[dict[str, Any]]:
     result = database.execute(query, parameters)
     names = [column[0] for column in result.description]
     return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
@@ -74,99 +103,67 @@ def rows_of(
 
 def seal(folder: Path) -> None:
     """Turn the logs into Parquet."""
-    with connect(folder) as database:
-        for table, file in (("messages", tf.MESSAGES), ("contents", tf.CONTENTS)):
-            try:
+    try:
+        with connect(folder, streaming=True, scratch=folder) as database:
+            for table, (file, _, _) in TABLES.items():
                 with replacing(folder / file) as partial:
-                    database.table(table).write_parquet(str(partial.resolve()), compression="zstd")
-            except duckdb.Error as error:
-                raise RunFailed(f"Cannot write the trace: {error}") from None
+                    path, rows = str(partial.resolve()), FEWEST_ROWS_IN_A_GROUP[table]
+                    database.table(table).write_parquet(
+                        path, compression="zstd", row_group_size=rows
+                    )
+    except (duckdb.Error, DamagedTrace) as error:
+        raise RunFailed(f"The result is saved, but sealing its trace failed. {error}") from None
     # Oldest first, so that after a crash here the logs that remain are the newest.
-    for log in sorted([*folder.glob(f"*{tf.ROWS_LOG}"), *folder.glob(f"*{tf.CONTENTS_LOG}")]):
-        log.unlink()
+    for each in sorted([*folder.glob(f"*{tf.ROWS_LOG}"), *folder.glob(f"*{tf.CONTENTS_LOG}")]):
+        each.unlink()
 
 
-def _read_parquet(database: duckdb.DuckDBPyConnection, path: Path) -> duckdb.DuckDBPyRelation:
-    return database.read_parquet(glob.escape(str(path.resolve())), hive_partitioning=False)
+def set_aside_if_damaged(folder: Path) -> None:
+    """A damaged trace cannot be added to, and must not keep its run from going on."""
+    if not (folder / tf.DESCRIPTION).exists():
+        return
+    try:
+        with connect(folder, streaming=True, scratch=folder) as database:
+            for table in TABLES:
+                database.execute(f"SELECT max(hash(COLUMNS(*))) FROM {table}").fetchall()
+    except (DamagedTrace, duckdb.Error) as error:
+        names = (folder.with_name(f"{folder.name}-damaged-{n}") for n in itertools.count(1))
+        aside = folder.rename(next(name for name in names if not name.exists()))
+        log.warning("%s\nIt is now in %s, and a new trace starts from here.", error, aside)
 
 
-def _load_rows(
-    database: duckdb.DuckDBPyConnection, logs: dict[int, Path], agents: list[str]
-) -> int:
-    """Make `logged_messages`. Return the first round that the logs replace."""
-    undone_from = NEVER
-    parts: list[str] = []
-    for start, path in reversed(logs.items()):
-        count = path.stat().st_size // tf.ROW.itemsize  # A crash can leave part of a row.
-        for end in range(count, 0, -BLOCK_ROWS) if count else [0]:
-            first = max(end - BLOCK_ROWS, 0)
-            rows = np.fromfile(path, tf.ROW, end - first, offset=first * tf.ROW.itemsize)
-            kept, undone_from = _surviving(rows, undone_from)
-            columns = {name: rows[name][kept] for name in tf.ROW.names or ()}
-            database.register(block := f"block_{len(parts)}", columns)
-            parts.insert(0, f"SELECT *, {start} AS start FROM {block}")
-    names = [server_name(agents), *agents]
-    for variable, values in (("names", names), ("kinds", tf.KINDS), ("phases", tf.PHASES)):
-        database.execute(f"SET VARIABLE {variable} = ?", [list(values)])
-    database.execute(
-        f"""CREATE VIEW logged_messages AS SELECT
-            nullif(tick, -1) AS tick, nullif(round, -1) AS round,
-            getvariable('phases')[phase + 1] AS phase,
-            getvariable('names')[sender + 2] AS sender,
-            getvariable('names')[receiver + 2] AS receiver,
-            getvariable('kinds')[kind + 1] AS kind,
-            bytes::BIGINT AS bytes, time, delivered::BIGINT AS delivered, lost::BIGINT AS lost,
-            late::BIGINT AS late, refused::BIGINT AS refused, count::BIGINT AS count,
-            nullif(episode, -1) AS episode, nullif(batch, -1) AS batch, start
-        FROM ({" UNION ALL ".join(parts)})"""
-    )
-    return undone_from
+def _create_view(database: Database, table: str, folder: Path, scratch: Path) -> None:
+    """The view is always one scan, since DuckDB does not keep the parts of a union in order."""
+    file, suffix, read_logs = TABLES[table]
+    sealed = folder / file
+    if not (logs := find_logs(folder, suffix)):
+        _read_parquet(database, [sealed]).create_view(table)
+        return
+    rewinds, blocks = read_logs(logs)
+    block, parts = f"{table}_block", list[Path]()
+    from_block = f"SELECT {COLUMNS[table]} FROM {block}"
+
+    def write_part() -> None:
+        parts.append((scratch / f"{table}-{len(parts)}.parquet").resolve())
+        database.sql(from_block).write_parquet(str(parts[-1]), compression="lz4")
+
+    database.register(block, next(blocks))
+    for each in blocks:
+        write_part()
+        database.register(block, each)
+    if not (parts or sealed.exists()):
+        database.execute(f"CREATE VIEW {table} AS {from_block}")
+        return
+    write_part()
+    files = [sealed] * sealed.exists() + parts
+    standing = f"start < {min(logs)} AND (round IS NULL OR round < {rewinds.earliest})"
+    rows = _read_parquet(database, files, filename=True)
+    rows = rows.filter(f"parse_filename(filename) <> '{file}' OR {standing}")
+    rows.project("* EXCLUDE (filename)").create_view(table)
 
 
-def _surviving(rows: NDArray[np.void], undone_from: int) -> tuple[NDArray[np.bool_], int]:
-    """A row stands unless a later rewind went back to its round or before."""
-    is_rewind = rows["kind"] == tf.KINDS.index("rewind")
-    rewinds = np.append(np.where(is_rewind, rows["round"], NEVER), undone_from)
-    limits = np.minimum.accumulate(rewinds[::-1])[::-1]
-    return rows["round"] < limits[:-1], int(limits[0])
-
-
-def _load_contents(
-    database: duckdb.DuckDBPyConnection, logs: dict[int, Path], agents: list[str]
-) -> int:
-    """Make `logged_contents`. Return the first round that the logs replace."""
-    database.execute(
-        "CREATE TABLE logged_contents (round BIGINT, tick BIGINT, record BLOB, start INTEGER)"
-    )
-    undone_from = NEVER
-    for start, path in logs.items():
-        for records, rewind in _runs_of_records(path):
-            if records:
-                rounds, ticks, bodies = zip(*records, strict=True)
-                database.execute(
-                    "INSERT INTO logged_contents SELECT unnest(?), nullif(unnest(?), -1), "
-                    "unnest(?), ?",
-                    [rounds, ticks, bodies, start],
-                )
-            undone_from = min(undone_from, rewind)
-            if rewind != NEVER:
-                database.execute("DELETE FROM logged_contents WHERE round >= ?", [rewind])
-    return undone_from
-
-
-def _runs_of_records(path: Path) -> Iterator[tuple[list[Any], int]]:
-    """Records in blocks, each with the round that a rewind after it went back to."""
-    records, size, end = [], 0, path.stat().st_size
-    with path.open("rb") as file:
-        while len(header := file.read(tf.RECORD.size)) == tf.RECORD.size:
-            number, tick, length = tf.RECORD.unpack(header)
-            if tick != tf.REWIND:
-                # A crash can leave part of a record at the end, and a power cut zeros.
-                if not 0 < length <= end - file.tell():
-                    break
-                records.append((number, tick, file.read(length)))
-            size += length
-            if tick == tf.REWIND or size > BLOCK_BYTES:
-                yield records, number if tick == tf.REWIND else NEVER
-                records, size = [], 0
-    yield records, NEVER
+def _read_parquet(
+    database: Database, paths: list[Path], filename: bool = False
+) -> duckdb.DuckDBPyRelation:
+    files = [glob.escape(str(path.resolve())) for path in paths]
+    return database.read_parquet(files, hive_partitioning=False, filename=filename)

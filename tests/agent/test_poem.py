@@ -36,7 +36,7 @@ def made_up(rng, nodes, count, ticks, deciding=1.0):
 def enumerated(controller, histories, episode, until):
     """Sum over every path of nodes: P(history), P(last node), and each entry's use."""
     ticks = np.flatnonzero(histories.probabilities[episode, : until + 1])
-    seen, done = histories.seen[episode, ticks], histories.done[episode, ticks]
+    seen, done = histories.observed[episode, ticks], histories.actions[episode, ticks]
     counts, last = list(map(np.zeros_like, controller.tables)), np.zeros_like(controller.start)
     if not len(ticks):
         return 1.0, last, counts

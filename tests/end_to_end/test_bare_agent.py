@@ -33,6 +33,7 @@ def test_it_learns_the_optimum_beside_a_built_in_agent_and_takes_back_what_it_sa
     sizes = "training.steps=10000 training.copies=100"
     first = serve(keys, *sets(f"{settings} {sizes}"), "--out", "run", built_in=["1"])
     assert first["value"] == pytest.approx(2, abs=1e-3)
+    assert first["unverified_agents"] == ["0", "2"]
     # One more tick is too little to learn from, so the value shows that the tables came back.
     again = serve(keys, "--resume", "run", *sets("training.steps=10100"), built_in=["1"])
     assert (again["steps"], again["value"]) == (10100, first["value"])

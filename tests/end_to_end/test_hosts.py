@@ -12,14 +12,14 @@ import pytest
 import zmq
 
 from agent.connection import Connection
-from agent.learners import make_learner
+from agent.learner_source import LearnerSource
 from agent.protocol import Agent
 from launcher.clusters.key_files import write_keys
 from nearsight.errors import RunFailed
 from nearsight.protocol.keys import AgentKeys
 
 from support.processes import Command, has_checkpoint, is_training
-from support.running import SMALL, cli, sets, train, wait_until
+from support.running import ROOT, SMALL, cli, sets, train, wait_until
 
 PAIR = f"{SMALL} world.agents=2"
 
@@ -66,7 +66,7 @@ def test_intruders_get_no_view_and_the_run_goes_on(tmp_path):
         # Agent 0 is driven from here, so that the test knows its routing id.
         honest, logic = (
             stack.enter_context(raw_client(endpoint, zero, b"known")),
-            Agent("0", "l", make_learner),
+            Agent("0", "l", LearnerSource()),
         )
         honest.send(logic.hello)
         assert msgpack.unpackb(honest.recv())[3] == {"awaited": "agent 1"}
@@ -78,7 +78,7 @@ def test_intruders_get_no_view_and_the_run_goes_on(tmp_path):
             (one, "0", "its key is for agent 1"),
         ]:
             with pytest.raises(RunFailed, match=cause):
-                Connection(endpoint, keys, timeout=60).run(Agent(name, "life", make_learner))
+                Connection(endpoint, keys, timeout=60).run(Agent(name, "life", LearnerSource()))
         for frames, cause in [
             ([hello("1", protocol=99)], "version 99"),
             ([b"\x91" * 5000], "not valid msgpack"),
@@ -169,3 +169,33 @@ def test_separate_hosts_survive_a_partition_and_restarts(hosts, tmp_path):
     assert (
         summary["digest"] == train(tmp_path / "local", f"{settings} trace.enabled=false")["digest"]
     )
+
+
+def test_an_agent_whose_learner_differs_is_refused_and_the_right_one_then_joins(tmp_path):
+    source = (ROOT / "examples/own_learner.py").read_text()
+    for host, step in (("here", "1"), ("same", "1"), ("other", "2")):
+        (tmp_path / host).mkdir()
+        newline = "\r\n" if host == "same" else "\n"
+        (tmp_path / host / "own.py").write_text(f"import rates\n{source}", newline=newline)
+        (tmp_path / host / "rates.py").write_text(f"STEP = {step}")
+    settings, keys = (
+        f"{PAIR} learner.name=here/own.py:LinearSarsa",
+        write_keys(["0", "1"], tmp_path / "keys"),
+    )
+    with contextlib.ExitStack() as stack:
+        server = stack.enter_context(
+            Command("serve", *sets(settings), "--listen", "127.0.0.1:0", "--json")
+        )
+        options = "--server", server.says(r"Listening on (\S+)")[1], "--learner"
+
+        def agent(name, host):
+            return stack.enter_context(
+                Command("agent", keys[name], *options, f"{host}/own.py:LinearSarsa")
+            )
+
+        agent("0", "here")
+        assert "code differs from the server's" in agent("1", "other").ends_with(1)
+        agent("1", "same").ends_with(0)
+        summary = server.summary()
+    assert "unverified_agents" not in summary
+    assert summary["digest"] == train(tmp_path / "local", settings)["digest"]

@@ -1,7 +1,7 @@
 """Nearsight works when installed, away from the checkout and beside a user's own files.
 
-The quick test installs a wheel on top of this environment's libraries. To try a wheel and a git URL
-of the last commit, each in a new environment with the newest libraries, name the interpreters:
+The quick tests install a wheel, and a git URL of the last commit, on top of this environment's
+libraries. To try each in a new environment with the newest libraries, name the interpreters:
 
     NEARSIGHT_PYTHONS="python3.11 python3.13" pytest tests/end_to_end/test_install.py
 """
@@ -53,18 +53,25 @@ def use(venv):
     assert succeed(venv / "bin/python", "script.py", cwd=folder) == f"{9**3}\n"
 
 
-def test_a_wheel():
+def package(source):
+    if source == "git" and not (ROOT / ".git").exists():
+        pytest.skip("this is not a git clone")
+    return wheel() if source == "wheel" else f"git+{ROOT.as_uri()}"
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_on_top_of_these_libraries(source):
     venv = Path("mon environnement é").resolve()
     succeed(sys.executable, "-m", "venv", "--without-pip", venv)
-    python = venv / "bin/python"
-    succeed(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", wheel())
+    pip = sys.executable, "-m", "pip", "--python", venv / "bin/python"
+    succeed(*pip, "install", "--no-deps", package(source))
     [packages] = venv.glob("lib/*/site-packages")
     (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     use(venv)
 
 
 def test_help_loads_no_heavy_library():
-    script = "import launcher.cli, sys; print(*sys.modules)"
+    script = "import launcher.cli, launcher.commands.app, sys; print(*sys.modules)"
     loaded = set(succeed(sys.executable, "-c", script).split())
     assert not loaded & {"numpy", "pydantic", "zmq", "pandas", "duckdb", "networkx"}
 
@@ -75,7 +82,6 @@ def test_help_loads_no_heavy_library():
 def test_a_new_environment(python, source):
     venv = Path("mon environnement é").resolve()
     succeed(python, "-m", "venv", venv)
-    package = wheel() if source == "wheel" else f"git+{ROOT.as_uri()}"
-    succeed(venv / "bin/pip", "install", "--no-compile", package)
+    succeed(venv / "bin/pip", "install", "--no-compile", package(source))
     use(venv)
     shutil.rmtree(venv)

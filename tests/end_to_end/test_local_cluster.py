@@ -53,9 +53,9 @@ def test_what_a_learner_prints_stays_out_of_the_json(how):
     [
         (
             "Crashing",
-            ["Agent 2 crashed 5 times", "ZeroDivisionError: agent 2 cannot", "agent-2.log"],
+            ["Agent 2 failed twice", "ZeroDivisionError: agent 2 cannot", "agent-2.log"],
         ),
-        ("Vanishing", ["Agent 2 crashed 5 times", "exited with 7", "agent-2.log"]),
+        ("Vanishing", ["Agent 2 failed twice", "exited with 7", "agent-2.log"]),
     ],
 )
 def test_an_agent_that_keeps_crashing_ends_the_run_with_its_error(learner, said):

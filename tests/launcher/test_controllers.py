@@ -115,6 +115,6 @@ def test_an_agent_is_told_no_path_and_only_its_own_controller():
     plan = plan_for(
         f"world.name=rescue learner.name=controller learner.file={CONTROLLERS}/rescue.toml"
     )
-    assert plan.brief(0).settings == {"noise": 0}
+    assert plan.brief(0).settings == {"noise": 0, "file": "rescue.toml"}
     lifts = ["lift".encode("utf-32-le") in state for state in plan.first_states]
     assert lifts == [False, True, True, True]

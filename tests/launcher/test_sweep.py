@@ -21,7 +21,7 @@ from launcher.sweeps.grid import Grid
 from launcher.sweeps.sweep import run_sweep
 from nearsight.errors import BadInput
 
-from support.running import NEARSIGHT, ROOT, SMALL, cli, sets, train, wait_until
+from support.running import NEARSIGHT, ROOT, SMALL, cli, in_this_process, sets, train, wait_until
 
 WORLD = """
 import os, pathlib, time
@@ -290,10 +290,28 @@ def test_statistics_by_hand():
     assert estimate(samples) == estimate(samples[::-1])
 
 
-def test_intervals_over_five_seeds_cover_the_truth_nine_times_in_ten():
-    trials = np.random.default_rng(0).normal(size=(400, 5))
-    covered = np.mean([low <= 0 <= high for _, low, high in map(estimate, trials)])
-    assert 0.88 < covered < 0.97  # Plain percentiles reach about 0.83.
+@pytest.mark.parametrize("statistic", ["mean", "iqm"])
+@pytest.mark.parametrize("seeds", [2, 3, 5, 10])
+def test_intervals_cover_the_truth_nineteen_times_in_twenty(seeds, statistic):
+    trials = np.random.default_rng(0).normal(size=(2000, seeds))
+    intervals = (estimate(each, statistic) for each in trials)
+    assert np.mean([low <= 0 <= high for _, low, high in intervals]) == pytest.approx(
+        0.95, abs=0.02
+    )
+
+
+def test_a_headline_names_a_winner_only_if_its_interval_stands_clear():
+    def headline(learners):
+        small = sets("world.name=lookout world.agents=2 training.steps=4000 training.copies=20")
+        in_this_process(
+            "sweep", "--out=sweep", f"--vary=learner.name={learners}", "--seeds=2", *small
+        )
+        return in_this_process("report", "sweep")["answer"]
+
+    assert headline("random,pja").startswith("The highest value is with learner.name = pja.")
+    assert "cannot be told apart" in headline("random,pja,independent")
+    results = pd.read_csv("sweep/results.csv").query("metric == 'bits_per_decision'")
+    assert results["mean"].tolist() == [1, 1, 1]
 
 
 def test_csv_keeps_text_as_text_and_numbers_as_numbers():

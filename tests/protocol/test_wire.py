@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.learners import make_learner
+from agent.learner_source import LearnerSource
 from agent.protocol import Agent
 from environment_server.server import Job, Server
 from environment_server.tracing.recorder import Recorder
@@ -46,7 +46,7 @@ class Cluster:
         plan = plan_for(settings)
         job = Job(plan, experiment, Checkpoints(folder), Recorder(plan, None), "run", 1)
         self.sent, self.now = [], 0
-        self.agents = [Agent(name, "life", make_learner) for name in plan.layout.agents]
+        self.agents = [Agent(name, "life", LearnerSource()) for name in plan.layout.agents]
         credentials = {b"%d" % agent: agent for agent in range(len(self.agents))}
         self.server = Server(
             job, credentials, lambda *each: self.sent.append(each), lambda: self.now
@@ -79,7 +79,7 @@ def requests(tmp_path_factory):
 
 
 def agent_after(history):
-    agent = Agent("0", "life", make_learner)
+    agent = Agent("0", "life", LearnerSource())
     for payload in history:
         agent.receive(payload)
     return agent

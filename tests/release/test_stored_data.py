@@ -19,6 +19,8 @@ WITH_EVERY_COPY = [*LEARNERS, "sparse", "search", "offline", "graph", "plug-ins"
 RUNS = [*WITH_EVERY_COPY, "highway", "wireless", "rescue"]
 # These call exp and log, whose last bit depends on the processor.
 ROUNDING_VARIES = {"actor-critic", "poem", "offline"}
+# Their learning rule has changed since, as the changelog says.
+CHANGED = {"max-plus"}
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +49,7 @@ def test_its_policies_earn_the_same_and_can_train_on(name, stored):
     assert in_this_process("trace", "audit", name)["passed"]
 
 
-@pytest.mark.parametrize("name", sorted(set(RUNS) - ROUNDING_VARIES))
+@pytest.mark.parametrize("name", sorted(set(RUNS) - ROUNDING_VARIES - CHANGED))
 def test_its_experiment_file_gives_the_same_bits(name, stored):
     run = stored(name)
     again = in_this_process("run", run.settings_file, "--set", "trace.enabled=false")
@@ -63,10 +65,17 @@ def test_its_trace_and_policies_can_be_read(name, stored):
     assert run.policy(0).learner.brief.id == 0
 
 
-@pytest.mark.parametrize("name", sorted(set(WITH_EVERY_COPY) - ROUNDING_VARIES))
+@pytest.mark.parametrize("name", sorted(set(WITH_EVERY_COPY) - ROUNDING_VARIES - CHANGED))
 def test_it_replays(name, stored):
     agent = stored(name).trace("truth")["agent"][0]
     assert in_this_process("trace", "replay", name, "--agent", agent)["passed"]
+
+
+@pytest.mark.parametrize("name", sorted(CHANGED))
+def test_the_replay_of_a_changed_learner_says_so(name, stored):
+    stored(name)
+    with pytest.raises(nearsight.RunFailed, match="Another build made this run"):
+        in_this_process("trace", "replay", name, "--agent", "0")
 
 
 @pytest.mark.parametrize("name", ["search", "graph", "highway", "offline"])
@@ -100,11 +109,12 @@ def test_controllers_and_logs_come_out_and_go_in(stored, archive):
     assert again["value"] == pytest.approx(offline.summary["value"])
 
 
-def test_a_sweep_is_reported_and_goes_on_without_running_a_cell_again(archive):
+def test_a_sweep_is_reported_and_running_it_again_keeps_the_old_cells(archive):
     shutil.copytree(archive / "sweep", "sweep")
     assert "Distance 1 suffices" in in_this_process("report", "sweep")["answer"]
     settings = sets(json.loads((archive / "written.json").read_text())["sweep"])
     again = in_this_process(
         "sweep", "--out=sweep", "--vary=view.distance=0,1", "--seeds=2", *settings
     )
-    assert (again["cells"], again["ran"]) == (4, 0)
+    assert (again["cells"], again["ran"]) == (4, 4), "a cell belongs to one version"
+    assert len(list(Path("sweep/cells").glob("*/summary.json"))) == 8

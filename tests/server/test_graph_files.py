@@ -12,7 +12,10 @@ from environment_server.graph_files.reader import MAX_FILE_BYTES
 from nearsight.errors import BadInput
 from nearsight.limits import MAX_AGENTS
 
+from support.running import ROOT, cli
+
 PUBLISHED = Path(__file__).resolve().parents[3] / "shared" / "data" / "graphs"
+AWKWARD = ROOT / "tests" / "support" / "graphs"
 needs_published = pytest.mark.skipif(
     not PUBLISHED.is_dir(), reason="the published graphs are not in ../shared/data/graphs"
 )
@@ -61,6 +64,12 @@ SAMPLES = {
     + "".join(f'node [ id {n} label "{name}" ]\n' for n, name in NUMBERED)
     + "".join(f"edge [ source {a} target {b} ]\n" for a, b in PAIRS)
     + "]",
+    "gexf": '<gexf xmlns="http://gexf.net/1.3" version="1.3">\n<graph defaultedgetype="directed">'
+    + '<attributes class="node"><attribute id="0" title="at" type="listfloat"/></attributes><nodes>'
+    + "".join(f'<node id="{n}" label="{name}"/>\n' for n, name in NUMBERED)
+    + "</nodes><edges>"
+    + "".join(f'<edge source="{a}" target="{b}"/>\n' for a, b in PAIRS)
+    + "</edges></graph></gexf>",
     "json": json.dumps(
         {
             "directed": True,
@@ -151,6 +160,9 @@ def test_dot_subgraphs_ports_and_chains(read):
         ("txt", "FromNodeId ToNodeId\na b\nb c # spare"),
         ("txt", "% weighted\na  b 0.5\nb\tc\t1e3"),
         ("txt", "a \tb\nb\tc\t"),
+        ("txt", "a, b\nb, c"),
+        ("csv", "UID,from_stop_id,to_stop_id\n1,a,b\n2,b,c"),
+        ("csv", "source,target,type\na,b,fibre\nb,c,copper"),
         ("edgelist", "a b {}\nb c {'weight': 2, 'kind': 'x'}"),
     ],
 )
@@ -182,7 +194,19 @@ def test_tables_as_people_save_them(read, suffix, text):
         ("csv", ",a,b\na,0,1\nb,1,0", "line 1"),
         ("txt", "1 2 3\n2 3", "line 2 .*as many cells"),
         ("txt", "3 2\n0 1\n1 2", "line 1 .*heading"),
-        ("txt", "a, b\nb, c", "line 1 .*extension"),
+        ("csv", "0,1,2\n0,1,0\n1,0,1\n0,1,0", "matrix"),
+        ("csv", "1.0,0.5,0.2\n0.5,1.0,0.1\n0.2,0.1,1.0", "matrix"),
+        ("csv", "0,5,6\n1,6,7\n2,7,5\n3,5,8", "row number"),
+        ("csv", "0,1\na,b\nb,c", "line 1 .*heading"),
+        ("csv", 'source,target\n1000,1\n"1,000",2', "thousands separator"),
+        ("mtx", "%%MatrixMarket matrix coordinate real general\n2 2 1\n1 2 0,5", "line 3"),
+        ("csv", "source,target\na,<NA>", "missing value"),
+        ("csv", "From Bus,To Bus,From Date,To Date\n1,2,3,4", "several pairs"),
+        ("csv", "Source,Target,Type\na,b,Directed\nb,c,", "line 3 .*direction"),
+        ("txt", "4 3\n0 1\n1 2\n2 3", "line 1 .*heading"),
+        ("mtx", "%%MatrixMarket matrix coordinate pattern general\n2 3 1\n1 3", "square"),
+        ("mtx", "%%MatrixMarket matrix coordinate pattern general\n2 2 2\n1 2", "not valid"),
+        ("gexf", "<graphml/>", "<graphml>"),
         ("txt", "a: b\nb: c", "line 1 .*extension"),
         ("txt", "1 -> 2\n2 -> 3", "line 1"),
         ("txt", "%%MatrixMarket matrix\n2 2 1\n1 2 1", "Matrix Market"),
@@ -216,11 +240,78 @@ def test_refusals_name_the_file_and_the_cause(read, suffix, content, cause):
 
 
 @pytest.mark.parametrize(
-    ("written", "suffix"), [(a, b) for a in SAMPLES for b in SAMPLES if a != b]
+    ("written", "suffix"),
+    [(a, b) for a in SAMPLES for b in SAMPLES if a != b and (a, b) != ("csv", "txt")],
 )
 def test_a_file_with_another_formats_extension_is_refused(read, written, suffix):
     with pytest.raises(BadInput):
         read(suffix, SAMPLES[written])
+
+
+def arcs_of(graph):
+    return " ".join(sorted(source + target for source, target in graph.edges))
+
+
+@pytest.mark.parametrize(
+    ("name", "nodes", "arcs"),
+    [
+        ("commas.edges", 3, "12 13 21 23 31 32"),
+        ("from_bus.csv", 3, "12 21 23 32"),
+        ("gephi_directed.csv", 3, "AB BC"),
+        ("named_subgraph.dot", 3, "ca cb"),
+        ("pajek_relation.net", 3, "12 23"),
+        ("pajek_two_mode.net", 3, "12 13 21 31"),
+        ("vector_attribute.graphml", 2, "ab ba"),
+    ],
+)
+def test_awkward_files_are_read_rightly(name, nodes, arcs):
+    graph = read_graph(AWKWARD / name)
+    assert (len(graph), arcs_of(graph)) == (nodes, arcs)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("counts_with_isolated.txt", "heading or a link"),
+        ("konect_bipartite.txt", "bipartite"),
+        ("node_list.dot", "not supported, such as the list of nodes"),
+        ("pandas_matrix.csv", "matrix"),
+        ("r_missing.csv", "missing value"),
+    ],
+)
+def test_ambiguous_files_are_refused(name, cause):
+    with pytest.raises(BadInput, match=cause):
+        read_graph(AWKWARD / name)
+
+
+def test_a_literal_table_is_taken_as_it_is():
+    assert list(read_graph(AWKWARD / "r_missing.csv", literal=True)) == ["A", "B", "C", "NA", "D"]
+    assert arcs_of(read_graph(AWKWARD / "gephi_directed.csv", literal=True)) == "AB BA BC CB"
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text", "arcs"),
+    [
+        ("txt", "# Directed graph (each pair once): x.txt\n1 2\n2 3", "12 23"),
+        ("txt", "# Undirected graph: x.txt\n1 2\n2 3", "12 21 23 32"),
+        ("txt", "% asym unweighted\n1 2\n2 3", "12 23"),
+        ("csv", "Source,Target,Type\n1,2,Undirected\n2,3,Directed", "12 21 23"),
+        ("mtx", "%%MatrixMarket matrix coordinate real general\n3 3 3\n1 2 1\n2 3 .5\n3 1 0",
+         "12 23"),
+        ("mtx", "%%MatrixMarket matrix coordinate pattern symmetric\n3 3 1\n2 1", "12 21"),
+        ("mtx", "%%MatrixMarket matrix array integer general\n2 2\n0\n1\n0\n0", "21"),
+        ("gexf", SAMPLES["gexf"].replace('source="3"', 'source="3" type="undirected"'),
+         "BernNew York New YorkBern ZürichNew York"),
+    ],
+)  # fmt: skip
+def test_a_stated_direction_is_honoured(read, suffix, text, arcs):
+    assert arcs_of(read(suffix, text)) == arcs
+
+
+def test_a_run_prints_what_it_read():
+    nx.write_gexf(nx.karate_club_graph(), "karate.gexf")
+    stderr = cli("keys", "--set", "world.graph=karate.gexf").stderr
+    assert "Read karate.gexf: 34 nodes, 78 two-way links." in stderr
 
 
 def test_a_missing_file_is_refused(tmp_path):
@@ -246,6 +337,7 @@ def test_size_limits(read):
     ("suffix", "write"),
     [
         ("graphml", nx.write_graphml),
+        ("gexf", nx.write_gexf),
         ("gml", nx.write_gml),
         ("net", nx.write_pajek),
         ("edgelist", nx.write_edgelist),
@@ -258,7 +350,7 @@ def test_size_limits(read):
 def test_what_networkx_writes_is_read_back(tmp_path, suffix, write, arcs):
     path = tmp_path / f"written.{suffix}"
     write(nx.DiGraph(arcs), path)
-    graph = read_graph(path, directed=True)
+    graph = read_graph(path, directed=True, literal=True)  # So few links can look like counts.
     assert set(graph) == {str(node) for arc in arcs for node in arc}
     assert set(graph.edges) == {(str(a), str(b)) for a, b in arcs if a != b}
 
@@ -292,7 +384,7 @@ def test_damage_gives_a_graph_or_a_refusal(read, suffix, start, cut, typed):
     ],
 )
 def test_published_graphs(name, nodes, links):
-    graph = read_graph(PUBLISHED / name)
+    graph = read_graph(PUBLISHED / name, directed=False)
     assert (len(graph), graph.number_of_edges()) == (nodes, 2 * links)
 
 

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from pettingzoo.test import parallel_api_test, parallel_seed_test
+from pettingzoo.test.state_test import test_parallel_env as check_state
 
 import nearsight
 from environment_server.worlds import WORLDS
 from environment_server.worlds.guard import WorldGuard
-from environment_server.worlds.petting_zoo.spaces import Choices
+from environment_server.worlds.petting_zoo.actions import Choices
 from launcher.experiments.given import GivenSettings
 from launcher.experiments.planning import make_plan
 from nearsight.errors import BadInput, RunFailed
@@ -71,9 +72,9 @@ def test_two_batches_have_their_own_environments_and_later_ones_reuse_them():
     built = find_function(f"{CORRIDOR}:Corridor")
     one, other = WorldGuard(world, 3, 0), WorldGuard(world, 3, 1)
     one.step(np.zeros((3, 3), np.uint8), np.zeros(3))
-    assert [env.tick for guard in (one, other) for env in guard.state.hidden.envs] == [1] * 3 + [
-        0
-    ] * 3
+    assert [
+        each.env.tick for guard in (one, other) for each in guard.state.hidden.environments
+    ] == [1] * 3 + [0] * 3
     before = built.built
     del one, other
     WorldGuard(world, 6, 2)
@@ -94,7 +95,7 @@ def test_observations_become_variables():
 def test_multidiscrete_actions_and_their_masks():
     choices = Choices("a", spaces.MultiDiscrete([2, 3], start=[0, 1]))
     allowed = choices.allowed((np.array([0, 1]), np.array([1, 0, 1])))
-    assert [choices.values[n].tolist() for n in np.flatnonzero(allowed)] == [[1, 1], [1, 3]]
+    assert [choices.value(n).tolist() for n in np.flatnonzero(allowed)] == [[1, 1], [1, 3]]
     with pytest.raises(BadInput, match="Only Discrete and MultiDiscrete"):
         Choices("a", spaces.Box(0, 1))
 
@@ -198,3 +199,9 @@ def test_a_parallel_env_shows_each_agent_its_view_and_tells_the_endings_apart():
     while env.agents:
         _, _, terminated, truncated, _ = env.step(dict.fromkeys(env.agents, 0))
     assert all(terminated.values()) and not any(truncated.values())
+
+
+def test_the_state_is_in_its_space():
+    env = nearsight.parallel_env(settings={"world.name": "highway"})
+    check_state(env)
+    assert env.state_space.shape == env.state().shape == (5, 3)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from launcher.cli import app
 from launcher.clusters.in_process import InProcess
+from launcher.commands.app import app
 from launcher.experiments.given import GivenSettings, parse_overrides
 from launcher.experiments.planning import make_plan
 from launcher.runs import lifecycle

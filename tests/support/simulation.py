@@ -4,7 +4,7 @@ import heapq
 import itertools
 import random
 
-from agent.learners import make_learner
+from agent.learner_source import LearnerSource
 from agent.protocol import Agent
 from environment_server.server import Server
 from launcher.clusters.cluster import Cluster
@@ -26,7 +26,7 @@ class SimulatedCluster(Cluster):
         self.loss, self.repeats = loss, repeats
         self.crashes_left, self.crash_probability = crashes, crash_probability
         self.now, self.events, self.order = 0.0, [], itertools.count()
-        self.agents, self.crashed = {}, []
+        self.agents, self.crashed, self.displaced = {}, [], set()
 
     def finish(self, folder, settings):
         """Run to the end, resuming after each crash of the server. Return the summary."""
@@ -74,7 +74,7 @@ class SimulatedCluster(Cluster):
         incarnation = f"{agent}/{next(self.order)}"
         self.agents[agent] = (
             incarnation.encode(),
-            Agent(self.names[agent], incarnation, make_learner),
+            Agent(self.names[agent], incarnation, LearnerSource()),
         )
         self.say_hello(agent, incarnation.encode())
 
@@ -84,6 +84,8 @@ class SimulatedCluster(Cluster):
             self.later(1.5, self.say_hello, agent, address)
 
     def at_server(self, agent, address, payload):
+        if address != (live := self.agents[agent][0]) == self.server.sessions[agent].address:
+            self.displaced.add(live)
         self.server.receive(address, b"%d" % agent, payload)
 
     def to_agent(self, address, payload):
@@ -94,7 +96,10 @@ class SimulatedCluster(Cluster):
         if self.agents[agent][0] == address:
             try:
                 reply = self.agents[agent][1].receive(payload)
-            except RunFailed:  # A late hello of an earlier incarnation took its session.
+            except RunFailed as refusal:
+                # The one fair refusal: a dead process's hello came late, and took this one's place.
+                if not ("newer process" in str(refusal) and address in self.displaced):
+                    raise
                 return self.start_agent(agent)
             if reply:
                 self.carry(self.at_server, agent, address, reply)

@@ -1,27 +1,32 @@
 """Any PettingZoo ParallelEnv with discrete actions, as a world: one environment for each copy."""
 
+import contextlib
+import logging
+import random
 import weakref
+from collections.abc import Iterator
+from copy import deepcopy
 from typing import Annotated, Any, Self
 
 import networkx as nx
 import numpy as np
 from pydantic import Field, model_validator
 
+from environment_server import watchdog
 from environment_server.graph_files import read_graph
 from environment_server.worlds.networks import NetworkSettings, Topology
-from environment_server.worlds.petting_zoo.spaces import (
-    MASK,
-    Choices,
-    Observations,
-    ObservationSettings,
-)
-from nearsight.errors import BadInput, RunFailed
+from environment_server.worlds.petting_zoo.actions import Choices
+from environment_server.worlds.petting_zoo.environment import Columns, Environment, Translation
+from environment_server.worlds.petting_zoo.observations import Observations, ObservationSettings
+from nearsight.errors import BadInput
 from nearsight.limits import MAX_VALUES
 from nearsight.plugins import FunctionName, failure, find_function
 from nearsight.settings.validation import InputFile, Probability
 from nearsight.specs import Variable
 from nearsight.view import JointActions
 from nearsight.world import Layout, Rewards, State, World
+
+log = logging.getLogger(__name__)
 
 AXES = ("x", "y", "z")
 MOST_COPIES = 4096
@@ -34,6 +39,7 @@ class PettingZoo(World):
         options: dict[str, Any] = Field(default_factory=dict)
         topology: Topology | None = None
         graph: InputFile | None = None
+        literal: bool | None = None
         position: FunctionName | None = None
         grid: Annotated[list[Cells], Field(min_length=1, max_length=len(AXES))] | None = None
         discount: Probability = 0.9
@@ -51,25 +57,37 @@ class PettingZoo(World):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._make = find_function(settings.env)
-        self._position = find_function(settings.position) if settings.position else None
-        self._idle = [env := self._first_environment()]
-        self._agents = {agent: index for index, agent in enumerate(env.possible_agents)}
-        self._choices = [Choices(agent, env.action_space(agent)) for agent in self._agents]
-        spaces = {agent: env.observation_space(agent) for agent in self._agents}
-        self._observations = Observations(spaces, settings)
+        self._built: list[Any] = []
+        weakref.finalize(self, _close, self._built)
+        env = self._first_environment()
+        agents = {agent: index for index, agent in enumerate(env.possible_agents)}
+        self._translation = translation = Translation(
+            agents,
+            [Choices(agent, env.action_space(agent)) for agent in agents],
+            Observations({agent: env.observation_space(agent) for agent in agents}, settings),
+            find_function(settings.position) if settings.position else None,
+            settings.grid or [],
+        )
+        self._idle = {0}
         # Views hold offsets modulo the size. At this size, left and right cannot be confused.
         places = zip(AXES, settings.grid or [], strict=False)
         offsets = [Variable(axis, 2 * cells - 1, relative=True) for axis, cells in places]
-        names = [str(agent) for agent in self._agents]
+        names = [str(agent) for agent in env.possible_agents]
         self.layout = Layout(
             agents=names,
-            variables=(*self._observations.variables, *offsets),
-            actions=[choices.names for choices in self._choices],
+            variables=(*translation.observations.variables, *offsets),
+            actions=[choices.names for choices in translation.choices],
             discount=settings.discount,
             reward_range=(settings.reward_range[0], settings.reward_range[1]),
             graph=self._graph(names),
             horizon=settings.horizon,
         )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _close(self._built)
 
     def defaults(self, learner: str) -> dict[str, Any]:
         """Sizes for an environment that takes about a millisecond a step."""
@@ -89,64 +107,39 @@ class PettingZoo(World):
                 f"Each copy is a whole environment, so at most {MOST_COPIES} run at once. "
                 "Lower training.copies and evaluation.copies."
             )
-        envs = [self._idle.pop() if self._idle else self._new() for _ in range(copies)]
-        batch = _Batch(envs, self.layout)
+        while len(self._idle) < copies:
+            watchdog.mark(watchdog.RESET)
+            self._new()
+            self._idle.add(len(self._built) - 1)
+        taken = sorted(self._idle)[:copies]
+        self._idle.difference_update(taken)
+        batch = _Batch([Environment(self._built[n], self._translation) for n in taken], self.layout)
         # Environments are slow to build, so each is used again once its batch has been dropped.
-        weakref.finalize(batch, self._idle.extend, envs)
-        for copy, seed in enumerate(rng.integers(2**31, size=copies).tolist()):
-            self._read(batch, copy, *envs[copy].reset(seed=seed))
+        weakref.finalize(batch, self._idle.update, taken)
+        seeds = rng.integers(2**31, size=copies).tolist()
+        with seeded_globals(int(rng.integers(2**32))):
+            for copy, (each, seed) in enumerate(zip(batch.environments, seeds, strict=True)):
+                watchdog.mark(watchdog.RESET)
+                each.reset(seed, Columns._make(array[..., copy] for array in batch.columns))
         return batch.state()
 
     def step(
         self, state: State, actions: JointActions, rng: np.random.Generator
     ) -> tuple[State, Rewards]:
         batch: _Batch = state.hidden
-        rewards = np.zeros(actions.shape, np.float32)
-        for copy, (env, numbers) in enumerate(zip(batch.envs, actions.T.tolist(), strict=True)):
-            if not (live := [(agent, self._agents[agent]) for agent in env.agents]):
-                continue
-            chosen = {agent: self._choices[index].values[numbers[index]] for agent, index in live}
-            observations, earned, terminated, truncated, infos = env.step(chosen)
-            for agent, index in self._agents.items():
-                rewards[index, copy] = earned.get(agent, 0)
-                if terminated.get(agent):
-                    batch.terminated[index, copy] = True
-                elif truncated.get(agent):
-                    batch.truncated[index, copy] = True
-            self._read(batch, copy, observations, infos)
-        return batch.state(), rewards
-
-    def _read(self, batch: "_Batch", copy: int, observations: Any, infos: Any) -> None:
-        """Agents that are given no observation keep their last one."""
-        env = batch.envs[copy]
-        live = set(env.agents)
-        for agent, index in self._agents.items():
-            batch.deciding[index, copy] = agent in live
-            if (observation := observations.get(agent)) is None:
-                continue
-            values = self._observations.read(agent, observation)
-            batch.variables[index, : len(values), copy] = values
-            if agent not in live:
-                continue
-            if self._position:
-                cell = self._on_grid(agent, self._position(env.unwrapped, agent))
-                batch.variables[index, -len(cell) :, copy] = cell
-            masked = isinstance(observation, dict) and MASK in observation
-            mask = (observation if masked else infos.get(agent, {})).get(MASK)
-            if mask is not None or batch.masked:
-                allowed = self._choices[index].allowed(mask)
-                batch.allowed[index, : len(allowed), copy], batch.masked = allowed, True
-        if not live:  # Also ends the wait of those that never appeared.
-            batch.truncated[:, copy] = ~batch.terminated[:, copy]
-
-    def _on_grid(self, agent: object, cell: Any) -> Any:
-        grid = self._settings.grid or []
-        if len(cell) != len(grid) or not all(0 <= n < size for n, size in zip(cell, grid)):  # noqa: B905
-            raise RunFailed(f"world.position put {agent} at {cell}, off the grid of {grid}.")
-        return cell
+        with seeded_globals(int(rng.integers(2**32))):
+            for each, own_actions in zip(batch.environments, actions.T.tolist(), strict=True):
+                watchdog.mark(watchdog.STEP)
+                each.step(own_actions)
+        return batch.state(), batch.columns.rewards.copy()
 
     def _new(self) -> Any:
-        return self._make(**self._settings.options)
+        with seeded_globals(len(self._built)):
+            env = self._make(**deepcopy(self._settings.options))
+        if any(env is each for each in self._built):
+            raise BadInput("world.env gave the same environment twice. Each call must build one.")
+        self._built.append(env)
+        return env
 
     def _first_environment(self) -> Any:
         try:
@@ -165,7 +158,7 @@ class PettingZoo(World):
             return NetworkSettings(agents=len(names), topology=topology).network()[1]
         if not (file := self._settings.graph):
             return None
-        named = read_graph(file, None)
+        named = read_graph(file, None, bool(self._settings.literal))
         for name in sorted(set(named) ^ set(names)):
             raise BadInput(
                 f"The nodes in {file.name} must be the environment's agents, such as "
@@ -180,21 +173,38 @@ class PettingZoo(World):
 class _Batch:
     """The environments of one batch of copies, and the latest that each has reported."""
 
-    def __init__(self, envs: list[Any], layout: Layout) -> None:
-        agents, copies = len(layout.agents), len(envs)
-        self.envs = envs
-        # Wide enough for the guard to see a value that is negative, too large or not whole.
-        self.variables = np.zeros((agents, len(layout.variables), copies), np.float64)
-        self.allowed = np.ones((agents, layout.most_actions, copies), np.bool_)
-        self.masked = False
-        self.deciding, self.terminated, self.truncated = np.zeros((3, agents, copies), np.bool_)
+    def __init__(self, environments: list[Environment], layout: Layout) -> None:
+        agents, copies = len(layout.agents), len(environments)
+        self.environments = environments
+        self.columns = Columns(
+            np.zeros((agents, len(layout.variables), copies)),
+            np.ones((agents, layout.most_actions, copies), np.bool_),
+            *(np.zeros((agents, copies), kind) for kind in (bool, bool, bool, np.float32)),
+        )
 
     def state(self) -> State:
-        return State(
-            self.variables.copy(),  # type: ignore[arg-type]
-            hidden=self,
-            allowed=self.allowed.copy() if self.masked else None,
-            deciding=self.deciding.copy(),
-            terminated=self.terminated.copy(),
-            truncated=self.truncated.copy(),
-        )
+        copies: list[Any] = [array.copy() for array in self.columns]
+        variables, allowed, deciding, terminated, truncated, _ = copies
+        masked = any(each.masked for each in self.environments)
+        return State(variables, self, allowed if masked else None, deciding, terminated, truncated)
+
+
+@contextlib.contextmanager
+def seeded_globals(seed: int) -> Iterator[None]:
+    """Many environments draw from numpy's or Python's global generator. Seed both for a while."""
+    numpy_state, python_state = np.random.get_state(), random.getstate()
+    np.random.seed(seed)
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
+
+
+def _close(envs: list[Any]) -> None:
+    while envs:
+        try:
+            getattr(envs.pop(), "close", lambda: None)()
+        except Exception as error:  # The run's result does not depend on it.
+            log.warning("Closing an environment failed: %r", error)
