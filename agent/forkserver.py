@@ -40,8 +40,6 @@ def main() -> NoReturn:
     incarnations: dict[int, str] = {}
     try:
         while True:
-            if wakeups in select.select([0, wakeups], [], [])[0]:
-                os.read(wakeups, 4096)
             while launcher.ready():
                 order = launcher.receive()
                 source = LearnerSource(order["learner"])
@@ -54,6 +52,8 @@ def main() -> NoReturn:
             while incarnations and (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 code = os.waitstatus_to_exitcode(ended[1])
                 launcher.send({"incarnation": incarnations.pop(ended[0]), "code": code})
+            if wakeups in select.select([0, wakeups], [], [])[0]:
+                os.read(wakeups, 4096)
     except EOFError:
         pass
     except Exception:

@@ -1,5 +1,7 @@
 """The contents of a trace, decoded round by round into what was true and what each agent got."""
 
+import heapq
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +21,8 @@ from nearsight.specs import Brief, Sight, Variable, state_dtype
 from nearsight.trace.logs import NEVER
 from nearsight.trace.sql import connect, describe
 from nearsight.view import Actions, Letter, Outcome, View
+
+MOST_OPEN_ROUNDS = 2
 
 
 class UnreadableMessage(Exception):
@@ -59,21 +63,34 @@ def variables_of(description: dict[str, Any]) -> tuple[Variable, ...]:
 
 
 def records(folder: Path, first: int | None = None, until: int = NEVER) -> Iterator[dict[str, Any]]:
-    """Undecoded rounds. With `first`, from the start of the episode that holds that tick."""
+    """Undecoded rounds in order. With `first`, from the start of that tick's episode."""
+    # A round is logged when its last reply comes, so it may follow the other batch's next one.
+    waiting: list[tuple[int, int, bytes]] = []
+    for row in _logged(folder, first, until):
+        heapq.heappush(waiting, row)
+        if len(waiting) > MOST_OPEN_ROUNDS:
+            yield _unpacked(*heapq.heappop(waiting))
+    yield from itertools.starmap(_unpacked, sorted(waiting))
+
+
+def _unpacked(_round: int, tick: int, record: bytes) -> dict[str, Any]:
+    return {"tick": tick, **msgpack.unpackb(record)}
+
+
+def _logged(folder: Path, first: int | None, until: int) -> Iterator[tuple[int, int, bytes]]:
     with connect(folder, streaming=True) as database:
         if first is None:
-            database.execute("SELECT tick, record FROM contents")
+            database.execute("SELECT round, tick, record FROM contents")
         else:
             database.execute(
-                """SELECT tick, record FROM contents WHERE tick < $until AND tick >= (
+                """SELECT round, tick, record FROM contents WHERE tick < $until AND tick >= (
                     SELECT coalesce(max(tick), 0) FROM messages
                     WHERE kind = 'begin' AND tick <= $first
                 )""",
                 {"first": first, "until": until},
             )
         while rows := database.fetchmany(4):
-            for tick, record in rows:
-                yield {"tick": tick, **msgpack.unpackb(record)}
+            yield from rows
 
 
 def recorded_rounds(folder: Path, first: int = 0, until: int = NEVER) -> Iterator[RecordedRound]:

@@ -78,8 +78,8 @@ def test_it_leads_with_the_answer(line, show):
     assert lead == answer["answer"]
     assert lead.startswith(f"Distance {summary['distance']} suffices")
     assert f"earns {summary['value']:.4g}, " in lead
-    cost = float(lead.partition(" bytes a step")[0].rpartition(" ")[2])
-    assert cost == pytest.approx(summary["bytes_per_step"], rel=0.005)
+    cost = float(lead.partition(" bits a decision")[0].rpartition(" ")[2])
+    assert cost == pytest.approx(sum(summary["bits_per_decision"].values()), abs=0.005)
 
 
 def test_the_network_follows_its_controls(line, show):

@@ -16,10 +16,11 @@ from launcher.experiments.given import GivenSettings, parse_overrides
 from launcher.results.estimates import estimate
 from launcher.results.frames import as_frame, write_csv
 from launcher.sweeps import pool
-from launcher.sweeps.cells import plan_cells, with_paths
+from launcher.sweeps.cells import plan_cells
 from launcher.sweeps.grid import Grid
 from launcher.sweeps.sweep import run_sweep
 from nearsight.errors import BadInput
+from nearsight.settings.named_files import named_files
 
 from support.running import NEARSIGHT, ROOT, SMALL, cli, in_this_process, sets, train, wait_until
 
@@ -261,7 +262,7 @@ def test_a_function_that_a_world_names_is_part_of_the_cell():
         ]
 
     before = cell()
-    assert with_paths(before.table, lambda path: "sent")["world"]["observe"] == "sent:observe"
+    assert "world.observe" in [file.key for file in named_files(before.table)]
     Path("envs/spread.py").write_text(Path("envs/spread.py").read_text() + "\n")
     assert cell().id != before.id
 
