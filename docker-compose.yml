@@ -12,7 +12,15 @@ x-agent: &agent
   pull_policy: never
   depends_on: [server]
   restart: on-failure
+  mem_limit: 5120m
+  memswap_limit: 5120m
+  pids_limit: 256
   command: ["agent", "/key/agent.key", "--server", "server", "--supervised", "--timeout", "180"]
+
+# The host gets no address on these networks, so an agent has no way to its services.
+x-network: &network
+  internal: true
+  driver_opts: {com.docker.network.bridge.inhibit_ipv4: "true"}
 
 services:
   server:
@@ -55,10 +63,10 @@ services:
     volumes: ["key-agent-3:/key:ro"]
 
 networks:
-  agent-0: {internal: true}
-  agent-1: {internal: true}
-  agent-2: {internal: true}
-  agent-3: {internal: true}
+  agent-0: {<<: *network}
+  agent-1: {<<: *network}
+  agent-2: {<<: *network}
+  agent-3: {<<: *network}
 
 volumes:
   key-server:

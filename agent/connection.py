@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
+from agent.learner_source import LearnerSource
 from agent.protocol import Agent
 from nearsight.errors import BadInput, NothingToJoin, ProtocolError, RunFailed
 from nearsight.limits import MAX_MESSAGE_BYTES
@@ -113,6 +114,10 @@ class Connection:
                 f"{self.endpoint} answers, but not as the server in this key file. "
                 "Is the key from another run of `nearsight keys`, or the port another program's?"
             )
+
+
+def take_part(connection: Connection, name: str, incarnation: str, learner: str | None) -> None:
+    connection.run(Agent(name, incarnation, LearnerSource(learner)))
 
 
 def _send(socket: Socket, payload: bytes) -> None:

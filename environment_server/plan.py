@@ -1,9 +1,10 @@
 """An experiment made ready to serve: its world, its neighbourhood and its seeds."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from environment_server.neighbourhoods.neighbourhood import Neighbourhood
 from nearsight.settings.experiment import Experiment
@@ -21,6 +22,10 @@ class Plan:
     """What each agent starts from, if the learner's settings name files. Opaque to the server."""
     learner_hash: str | None = None
     """What the hash of every agent's code must be."""
+    widened: Mapping[str, Any] = field(default_factory=dict)
+    """The learner's defaults that let agents see or mail more."""
+    unconfined: str = ""
+    """Why the learner is not confined, if the experiment itself is the cause."""
 
     @property
     def layout(self) -> Layout:

@@ -37,6 +37,15 @@ class Code:
             digest.update(hashlib.sha256(plain).digest())
         return digest.hexdigest()
 
+    @property
+    def imported(self) -> set[str]:
+        """Every name that these files may import, other than by a relative path."""
+        sources = (content for path, content in self.files.items() if path.suffix == ".py")
+        found = (each for source in sources for each in _imports(source))
+        return {
+            name for level, name in found if not level and name.partition(".")[0].isidentifier()
+        }
+
     def copy_to(self, folder: Path) -> Path:
         """Return the copy of the plug-in's own file."""
         for path, content in self.files.items():
@@ -129,7 +138,7 @@ def _module_files(root: Path, module: str) -> Iterator[Path]:
             return
         compiled = (file.name for file in (root / folder).glob(f"{name}.*so"))
         for file in (f"{name}/__init__.py", *compiled, f"{name}.py"):
-            if (root / folder / file).is_file():
+            if _is_module(root / folder / file):
                 yield folder / file
                 break
         if not (root / (folder := folder / name)).is_dir():
@@ -139,7 +148,12 @@ def _module_files(root: Path, module: str) -> Iterator[Path]:
 def _all_modules(root: Path, folder: Path) -> Iterator[Path]:
     """For an import whose name is worked out as it runs."""
     for path in sorted((root / folder).iterdir()):
-        if path.suffix == ".py" and path.is_file():
+        if path.suffix == ".py" and _is_module(path):
             yield folder / path.name
         elif (path / "__init__.py").is_file() and not path.is_symlink():
             yield from _all_modules(root, folder / path.name)
+
+
+def _is_module(path: Path) -> bool:
+    """A link with a module's name must not give an agent some other kind of file to read."""
+    return path.is_file() and path.resolve().suffix == path.suffix

@@ -1,7 +1,8 @@
 """Records each message as it really went out or came in, with its place in the run."""
 
+import contextlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 from environment_server.plan import Plan
@@ -60,6 +61,14 @@ class Recorder:
                     self.commit()
             finally:
                 self._log.close()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        log, next_round, self._log = self._log, self._next_round, None
+        try:
+            yield
+        finally:
+            self._log, self._next_round = log, next_round
 
     def open_round(self, context: RoundContext) -> RoundRecord:
         number, self._next_round = self._next_round, self._next_round + 1

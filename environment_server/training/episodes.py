@@ -37,6 +37,8 @@ class EpisodeSpec:
     """With none, the episode is over as it begins: agents see no world, and can only send mail."""
     learning: bool
     progress: float = 1.0
+    secret: int | None = None
+    """Changes the random numbers of the world, sight and mail, and not those of the agents."""
 
 
 @dataclass
@@ -87,7 +89,8 @@ class _Batch:
     ) -> None:
         self._plan, self._rounds, self._spec, self._result = plan, rounds, spec, result
         self._index, self._returns, self._copies = index, returns, len(returns)
-        self._place = (*spec.place, index)
+        self._agents_place = (*spec.place, index)
+        self._place = (*self._agents_place, spec.secret) if spec.secret else self._agents_place
         self._builder = ViewBuilder(plan, spec.sight, self._copies, with_rewards=spec.learning)
         # Sight and mail draw from their own generators, so the world's draws never depend on them.
         self._sight_rng = np.random.default_rng(plan.seed("sight", *self._place))
@@ -134,7 +137,7 @@ class _Batch:
         spec, self._now = self._spec, self._builder.visibility(state, self._sight_rng)
         shared = self._index, self._copies, spec.learning, spec.progress, spec.sight, over
         begins = (
-            Begin(*shared, self._plan.seed(agent, *self._place), view)
+            Begin(*shared, self._plan.seed(agent, *self._agents_place), view)
             for agent, view in enumerate(self._builder.views(self._now))
         )
         return await self._ask(begins, Truth(self._now), over)

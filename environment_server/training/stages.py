@@ -4,6 +4,7 @@ Each stage keeps its progress in the journal. After a crash the schedule simply 
 start, and a stage that the journal shows as finished returns at once.
 """
 
+import contextlib
 import hashlib
 import itertools
 import math
@@ -129,16 +130,21 @@ class Stages:
             record = self.journal.records[self._stages_begun - 1] = await self.score(draw)
         return record
 
-    async def score(self, draw: str = "final") -> Evaluation:
-        """Measure the policies' value. Scores with the same `draw` meet the same random numbers."""
+    async def score(self, draw: str = "final", secret: int | None = None) -> Evaluation:
+        """Measure the policies' value. Scores with the same `draw` meet the same random numbers.
+
+        A `secret` changes the world's numbers. That play leaves no trace, as it cannot be repeated.
+        """
         settings, layout = self.plan.experiment.evaluation, self.plan.layout
         sight = self.plan.experiment.view.sight(self.journal.distance)
         ticks, results = layout.ticks_until(TAIL), []
         for done in range(0, settings.episodes, settings.copies):
             self.activity, self.fraction = "Evaluating", done / settings.episodes
             copies = min(settings.copies, settings.episodes - done)
-            spec = EpisodeSpec(("evaluation", draw, done), sight, copies, ticks, False)
-            results.append(await play_episode(self.plan, self._rounds, self.journal, spec))
+            place = "evaluation", draw, done
+            spec = EpisodeSpec(place, sight, copies, ticks, learning=False, secret=secret)
+            with self._rounds.recorder.paused() if secret else contextlib.nullcontext():
+                results.append(await play_episode(self.plan, self._rounds, self.journal, spec))
         return summarise_evaluation(results, layout, ticks)
 
     async def save(self) -> Saving:

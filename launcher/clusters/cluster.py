@@ -5,13 +5,23 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from environment_server.plan import Plan
 from environment_server.server import Job, Result, Server
+from launcher.experiments.inspector import IN_THIS_PROCESS
 
 Watch = Callable[[Server[Any]], None]
 """Called often while a job runs. It may raise to stop the job."""
 
 
 class Cluster(ABC):
+    inspector = IN_THIS_PROCESS
+    starts_the_agents = True
+    """If not, an agent could be any program, whatever learner the experiment names."""
+
+    def why_unconfined(self, plan: Plan, folder: Path) -> str:
+        """Empty if agents can learn nothing but their views, and cannot read the run's `folder`."""
+        return "the agents ran in the server's process"
+
     @abstractmethod
     def run(self, job: Job[Result], logs: Path, watch: Watch) -> Server[Result]:
         """Return the server once it has its result, or raise RunFailed."""

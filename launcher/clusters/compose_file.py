@@ -1,6 +1,7 @@
 """Writes the Compose file for an experiment: a container for the server, and one per agent."""
 
 import json
+import math
 import os
 import zlib
 from pathlib import Path
@@ -17,6 +18,9 @@ CHECKOUT = Path(__file__).parents[2]
 AGENT_USER = 10001
 MOST_AUTOMATIC_NETWORKS = 16  # Docker's own address pools run out at about 30.
 AGENT_PATIENCE_SECONDS = 60  # beyond the server's
+AGENT_PROCESSES = 256  # Threads count too.
+AGENT_BASE_MB = 1024
+TABLE_COPIES = 4  # Growing, saving and loading a table each copy it.
 
 HEADER = """\
 # Written by `nearsight compose`. Start it with `docker compose up`; the run goes in ./runs.
@@ -33,7 +37,15 @@ x-agent: &agent
   pull_policy: never
   depends_on: [server]
   restart: on-failure
+  mem_limit: {agent_mb}m
+  memswap_limit: {agent_mb}m
+  pids_limit: {agent_processes}
   command: {agent_command}
+
+# The host gets no address on these networks, so an agent has no way to its services.
+x-network: &network
+  internal: true
+  driver_opts: {{com.docker.network.bridge.inhibit_ipv4: "true"}}
 
 services:
   server:
@@ -81,10 +93,13 @@ def compose_file(plan: Plan, file: Path | None, overrides: TomlTable, folder: Pa
             }
         )
 
+    memory_mb = experiment.cluster.memory_mb
     context = _yaml(_relative(CHECKOUT, folder))
     lines = [
         HEADER.format(
             agent_command=_yaml(agent_command),
+            agent_mb=math.ceil(AGENT_BASE_MB + TABLE_COPIES * memory_mb / len(services)),
+            agent_processes=AGENT_PROCESSES,
             server_command=_yaml(server_command),
             build=BUILD.format(context=context) if (CHECKOUT / "Dockerfile").exists() else NO_BUILD,
             networks=f"[{', '.join(services)}]",
@@ -104,7 +119,7 @@ def compose_file(plan: Plan, file: Path | None, overrides: TomlTable, folder: Pa
         lines += [f"    networks: [{service}]", f"    volumes: [{volumes}]"]
     lines += ["", "networks:"]
     lines += [
-        f"  {name}: {{internal: true{_subnet(index, services, folder)}}}"
+        f"  {name}: {{<<: *network{_subnet(index, services, folder)}}}"
         for index, name in enumerate(services)
     ]
     lines += ["", "volumes:", *(f"  key-{name}:" for name in ["server", *services])]

@@ -4,14 +4,18 @@ This file imports nothing heavy, so that the fork server can load while the laun
 """
 
 import contextlib
+import functools
 import os
+import pickle
+import secrets
 import shutil
-import signal
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self
 
+from agent.confinement.access import Access
+from agent.forking.order import ANSWER_FILE, ORDER_FILE, Order
 from nearsight.errors import RunFailed
 from nearsight.system.json_lines import Child
 
@@ -19,34 +23,88 @@ LONGEST_SOCKET_FOLDER = 60  # A socket's whole path ends at about 100 bytes.
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
+class Exit(NamedTuple):
+    incarnation: str
+    code: int
+    answer: bytes
+
+
+def new_incarnation() -> str:
+    return secrets.token_hex(8)
+
+
 class ForkServer:
+    """The process starts when it is first needed, or on `start`."""
+
     def __init__(self) -> None:
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed in __exit__
-        self._child = Child("agent.forkserver", stderr=self._errors, env=os.environ | ONE_THREAD)
-        short = len(tempfile.gettempdir().encode()) < LONGEST_SOCKET_FOLDER
-        self.folder = Path(tempfile.mkdtemp(prefix="nearsight-", dir=None if short else "/tmp"))
-        """A private folder. Whichever of the two processes ends last removes it."""
-        self._child.send({"folder": self.folder})
+        self._resources = contextlib.ExitStack()
+        self._first_scratch: dict[str, Path] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._child.stop(grace_seconds=1)
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._child.process.pid, signal.SIGKILL)  # any agents that are left
-        self._errors.close()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        self._resources.close()
 
-    def fork(self, **order: str) -> None:
-        self._child.send(order)
+    def start(self) -> Self:
+        _ = self._child
+        return self
 
-    def exits(self) -> Iterator[tuple[str, int]]:
-        """The incarnation and exit code of each agent that has ended since the last call."""
+    @functools.cached_property
+    def folder(self) -> Path:
+        """A private folder. Whichever of the two processes ends last removes it."""
+        short = len(tempfile.gettempdir().encode()) < LONGEST_SOCKET_FOLDER
+        folder = tempfile.mkdtemp(prefix="nearsight-", dir=None if short else "/tmp")
+        self._resources.callback(shutil.rmtree, folder, ignore_errors=True)
+        return Path(folder).absolute()
+
+    @functools.cached_property
+    def layers(self) -> list[str]:
+        """The means of confinement that this system has."""
+        return list(self._receive())
+
+    def fork(self, learner: str, orders: Mapping[str, Order]) -> None:
+        """Start a process for each order, by the name of its incarnation."""
+        _ = self.layers  # They are the first message.
+        for incarnation, order in orders.items():
+            (scratch := self._scratch(incarnation)).mkdir(parents=True)
+            if first := self._first_scratch.get(learner):
+                with contextlib.suppress(OSError):  # It only saves time.
+                    shutil.copytree(first, scratch, symlinks=True, dirs_exist_ok=True)
+            (self.folder / incarnation / ORDER_FILE).write_bytes(pickle.dumps(order))
+        self._child.send([learner, list(orders)])
+
+    def exits(self, seconds: float = 0, keep_scratch_for: str | None = None) -> Iterator[Exit]:
+        """The processes that have ended since the last call, after waiting for the first.
+
+        Later processes of the learner `keep_scratch_for` each start with a copy of what this one
+        left in its scratch folder, so that they need not all compile the same kernels.
+        """
+        while self._child.ready(seconds):
+            seconds, (incarnation, code) = 0, self._receive()
+            answer = self.folder / incarnation / ANSWER_FILE
+            ended = Exit(incarnation, code, answer.read_bytes() if answer.exists() else b"")
+            if keep_scratch_for and keep_scratch_for not in self._first_scratch:
+                self._first_scratch[keep_scratch_for] = self._scratch(incarnation)
+            else:
+                shutil.rmtree(self.folder / incarnation, ignore_errors=True)
+            yield ended
+
+    def _scratch(self, incarnation: str) -> Path:
+        return Access([], self.folder / incarnation).scratch
+
+    @functools.cached_property
+    def _child(self) -> Child:
+        folder = self.folder
+        self._errors = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        child = Child("agent.forking.forkserver", stderr=self._errors, env=os.environ | ONE_THREAD)
+        self._resources.callback(child.stop, grace_seconds=1)
+        child.send({"folder": folder})
+        return child
+
+    def _receive(self) -> Any:
         try:
-            while self._child.ready():
-                report = self._child.receive()
-                yield report["incarnation"], report["code"]
+            return self._child.receive()
         except EOFError:
             self._errors.seek(0)
             errors = self._errors.read().decode(errors="replace")

@@ -1,16 +1,23 @@
 """Runs a job with one process per agent on this machine. This process is the server."""
 
+import functools
 import logging
 import secrets
-import signal
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from agent.confinement.access import readable_for
+from agent.connection import Connection, take_part
+from agent.forking.order import Order
 from environment_server.listener import listening
+from environment_server.plan import Plan
 from environment_server.server import AgentsFailed, Job, Result, Server
 from launcher.clusters.cluster import Cluster, Watch
-from launcher.clusters.forkserver_client import ForkServer
+from launcher.clusters.failures import describe_exit, with_hint_of_confinement
+from launcher.clusters.forked_inspector import ForkedInspector
+from launcher.clusters.forkserver_client import ForkServer, new_incarnation
 from nearsight.errors import RunFailed
 from nearsight.protocol.sockets import TOKEN_LENGTH
 from nearsight.system.process import allow_open_files, keep_freed_memory, use_batch_scheduling
@@ -22,77 +29,77 @@ EXIT_SECONDS = 5
 
 class LocalCluster(Cluster):
     def __init__(self, fork_server: ForkServer) -> None:
+        self.inspector = ForkedInspector(fork_server)
         self._fork_server = fork_server
         self._living: dict[str, int] = {}
 
+    def why_unconfined(self, plan: Plan, folder: Path) -> str:
+        # Landlock alone leaves files' times and other programs' Unix sockets within reach.
+        if missing := sorted({"namespaces", "seccomp"} - set(self._fork_server.layers)):
+            return f"this system does not offer {' or '.join(missing)}"
+        for path in readable_for(plan.experiment.learner["name"]):
+            if folder.resolve().is_relative_to(path.resolve()):
+                return f"the run folder is within {path}, which agents must be able to read"
+        return ""
+
     def run(self, job: Job[Result], logs: Path, watch: Watch) -> Server[Result]:
-        names = job.plan.layout.agents
+        names, learner = job.plan.layout.agents, job.plan.experiment.learner["name"]
+        confined, socket = not job.plan.unconfined, self._fork_server.folder / "socket"
         allow_open_files(2 * len(names) + 256)
         keep_freed_memory()
         use_batch_scheduling()
         tokens = [secrets.token_hex(TOKEN_LENGTH // 2) for _ in names]
         credentials = {token.encode(): agent for agent, token in enumerate(tokens)}
-        with listening(f"ipc://{self._fork_server.folder}/socket") as listener:
+        with listening(f"ipc://{socket}") as listener:
             server = Server(job, credentials, listener.send, time.monotonic)
 
-            def start(agent: int) -> None:
-                self._living[incarnation := secrets.token_hex(8)] = agent
-                self._fork_server.fork(
-                    name=names[agent],
-                    incarnation=incarnation,
-                    token=tokens[agent],
-                    endpoint=listener.endpoint,
-                    learner=job.plan.experiment.learner["name"],
-                    log=str(_log_file(logs, agent).resolve()),
+            def order(agent: int, incarnation: str) -> Order:
+                connection = Connection(listener.endpoint, token=tokens[agent])
+                task = functools.partial(take_part, connection, names[agent], incarnation, learner)
+                log_file, greeting = (
+                    _log_file(logs.resolve(), agent),
+                    f"Agent {names[agent]} started",
                 )
+                return Order(task, log_file, confined, [socket], greeting)
+
+            def start(agents: Iterable[int]) -> None:
+                self._living |= (new := {new_incarnation(): agent for agent in agents})
+                self._fork_server.fork(learner, {each: order(new[each], each) for each in new})
 
             def supervise() -> None:
                 watch(server)
-                for incarnation, code in self._fork_server.exits():
+                for incarnation, code, _ in self._fork_server.exits():
                     agent = self._living.pop(incarnation)
-                    server.lose(
-                        agent, _cause(code, _log_file(logs, agent)), incarnation, killed=code < 0
-                    )
-                    start(agent)
+                    cause = _cause(code, _log_file(logs, agent))
+                    server.lose(agent, cause, incarnation, killed=code < 0)
+                    start([agent])
                 server.check_deadline()
 
-            for agent in range(len(names)):
-                start(agent)
+            start(range(len(names)))
             try:
                 listener.serve(server, supervise)
             except AgentsFailed as failure:
                 files = ", ".join(str(_log_file(logs, agent)) for agent in failure.agents[:3])
-                raise RunFailed(f"{failure}\nLog: {files}") from None
+                cause = with_hint_of_confinement(str(failure)) if confined else failure
+                raise RunFailed(f"{cause}\nLog: {files}") from None
             server.dismiss()
             self._await_exits(server)
         return server
 
     def _await_exits(self, server: Server[Any]) -> None:
         deadline = time.monotonic() + EXIT_SECONDS
-        while self._living and time.monotonic() < deadline:
-            time.sleep(0.002)
-            for incarnation, code in self._fork_server.exits():
+        while self._living and (left := deadline - time.monotonic()) > 0:
+            for incarnation, code, _ in self._fork_server.exits(left):
                 agent = self._living.pop(incarnation)
                 if code:
-                    log.warning(
-                        "After the run, %s %s.", server.names([agent]), _describe_exit(code)
-                    )
+                    log.warning("After the run, %s %s.", server.names([agent]), describe_exit(code))
 
 
 def _log_file(logs: Path, agent: int) -> Path:
     return logs / f"agent-{agent}.log"
 
 
-def _describe_exit(code: int) -> str:
-    names = {each.value: each.name for each in signal.Signals}  # Real-time signals have none.
-    return (
-        f"was killed by {names.get(-code, f'signal {-code}')}"
-        if code < 0
-        else f"exited with {code}"
-    )
-
-
 def _cause(code: int, log_file: Path) -> str:
     text = log_file.read_text(errors="replace") if log_file.exists() else ""
     _, _, latest_output = text.rpartition(" started as process ")
-    return f"It {_describe_exit(code)}.\n{latest_output.partition(chr(10))[2][-8000:]}".strip()
+    return f"It {describe_exit(code)}.\n{latest_output.partition(chr(10))[2][-8000:]}".strip()

@@ -5,10 +5,13 @@ import logging
 import time
 from pathlib import Path
 
+from agent.learners import LEARNERS
 from environment_server.listener import listening
 from environment_server.plan import Plan
 from environment_server.server import Job, Result, Server
 from launcher.clusters.cluster import Cluster, Watch
+from launcher.clusters.forked_inspector import ForkedInspector
+from launcher.clusters.forkserver_client import ForkServer
 from nearsight.errors import BadInput, RunFailed
 from nearsight.protocol.keys import ServerKeys
 from nearsight.system.process import allow_open_files, keep_freed_memory
@@ -20,11 +23,18 @@ LINGER_AFTER_FAILURE_SECONDS = 8  # A crashed agent may be on its way back.
 
 
 class RemoteCluster(Cluster):
+    starts_the_agents = False
+
     def __init__(self, endpoint: str, keys: ServerKeys, resources: contextlib.ExitStack) -> None:
         """Listens at once, so that a busy port is refused before a run folder is made."""
         allow_open_files(2 * len(keys.agents) + 256)
         self._keys = keys
+        self._fork_server = resources.enter_context(ForkServer())
+        self.inspector = ForkedInspector(self._fork_server)
         self._listener = resources.enter_context(listening(endpoint, keys))
+
+    def why_unconfined(self, plan: Plan, folder: Path) -> str:
+        return "the agents were started by hand"
 
     def credentials(self, plan: Plan) -> dict[bytes, int]:
         names, listed = plan.layout.agents, self._keys.agents
@@ -52,3 +62,16 @@ class RemoteCluster(Cluster):
         server.dismiss()
         self._listener.linger(server, LINGER_SECONDS)
         return server
+
+
+class ComposeCluster(RemoteCluster):
+    """Each agent has a container and a network to itself."""
+
+    starts_the_agents = True
+
+    def why_unconfined(self, plan: Plan, folder: Path) -> str:
+        if plan.experiment.learner["name"] in LEARNERS:
+            return ""
+        if not {"Landlock", "seccomp"} <= set(self._fork_server.layers):
+            return "the learner's hooks ran in the server's container, which lacks Landlock"
+        return ""

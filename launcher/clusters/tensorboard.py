@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from environment_server.plan import Plan
 from environment_server.server import Job, Result, Server
 from launcher.clusters.cluster import Cluster, Watch
 from launcher.results.curve import curve_rows
@@ -21,6 +22,10 @@ class WithTensorBoard(Cluster):
         except ModuleNotFoundError:
             raise BadInput("--tensorboard needs: pip install 'nearsight[tensorboard]'") from None
         self._cluster, self._open = cluster, SummaryWriter
+        self.inspector, self.starts_the_agents = cluster.inspector, cluster.starts_the_agents
+
+    def why_unconfined(self, plan: Plan, folder: Path) -> str:
+        return self._cluster.why_unconfined(plan, folder)
 
     def run(self, job: Job[Result], logs: Path, watch: Watch) -> Server[Result]:
         written, due = 0, 0.0

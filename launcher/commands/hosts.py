@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from launcher.commands.options import Answer, AsJson, File, Out, Sets, answering
+from launcher.commands.options import Answer, AsJson, File, Out, Sets, TrustCode, answering, opened
 from launcher.commands.training import show_summary
 from launcher.experiments.given import GivenSettings, parse_overrides
 from nearsight.errors import BadInput, NothingToJoin
 
 if TYPE_CHECKING:
+    from launcher.clusters.remote import RemoteCluster
     from nearsight.protocol.keys import ServerKeys
 
 log = logging.getLogger(__name__)
@@ -54,17 +55,20 @@ def serve(
     listen: Annotated[str, typer.Option(metavar="HOST[:PORT]")] = EVERY_INTERFACE,
     out: Out = None,
     resume: Annotated[Path | None, typer.Option(metavar="DIR", help="A run to go on with.")] = None,
+    trust_code: TrustCode = False,
     as_json: AsJson = False,
 ) -> None:
     """Be the server for agents that are started elsewhere."""
     from launcher.clusters.key_files import SERVER_FILE
+    from launcher.clusters.remote import RemoteCluster
     from nearsight.protocol.keys import ServerKeys
 
     if resume and (file or out):
         raise BadInput("--resume takes its settings and its folder from the run.")
     server_keys = ServerKeys.read(key_file / SERVER_FILE if key_file.is_dir() else key_file)
     with answering(as_json, show_summary) as answer:
-        answer |= _serve(server_keys, listen, file, sets, out, resume)
+        folder = resume and opened(resume, trust_code).folder
+        answer |= _serve(RemoteCluster, server_keys, listen, file, sets, out, folder)
 
 
 @app.command(hidden=True)
@@ -72,6 +76,7 @@ def serve_in_compose(file: File = None, sets: Sets = None) -> None:
     """Deal out the keys, become the owner of the working folder, and serve."""
     from launcher.clusters.compose_file import AGENT_USER
     from launcher.clusters.key_files import keys_in_volumes
+    from launcher.clusters.remote import ComposeCluster
     from launcher.experiments.planning import make_world
 
     world, _ = make_world(GivenSettings.read(file, parse_overrides(sets or [])))
@@ -80,7 +85,7 @@ def serve_in_compose(file: File = None, sets: Sets = None) -> None:
     os.setgroups([])
     os.setgid(owner.st_gid)
     os.setuid(owner.st_uid)
-    show_summary(_serve(server_keys, EVERY_INTERFACE, file, sets, None, None))
+    show_summary(_serve(ComposeCluster, server_keys, EVERY_INTERFACE, file, sets, None, None))
 
 
 @app.command()
@@ -138,11 +143,15 @@ def compose(
 ) -> None:
     """Write a Compose file that runs an experiment with a container per agent."""
     from launcher.clusters.compose_file import compose_file
+    from launcher.clusters.forked_inspector import ForkedInspector
+    from launcher.clusters.forkserver_client import ForkServer
     from launcher.experiments.planning import make_plan
+    from launcher.runs.trust import trust_runs_of
 
     overrides = parse_overrides(sets or [])
-    with contextlib.redirect_stdout(sys.stderr):
-        plan = make_plan(GivenSettings.read(file, overrides))
+    with contextlib.redirect_stdout(sys.stderr), ForkServer() as fork_server:
+        plan = make_plan(GivenSettings.read(file, overrides), ForkedInspector(fork_server))
+    trust_runs_of(plan.experiment.model_dump(exclude_none=True))
     text = compose_file(plan, file, overrides, out.parent if out else Path())
     if not out:
         return print(text, end="")
@@ -154,6 +163,7 @@ def compose(
 
 
 def _serve(
+    kind: type["RemoteCluster"],
     server_keys: "ServerKeys",
     listen: str,
     file: Path | None,
@@ -162,18 +172,17 @@ def _serve(
     resume: Path | None,
 ) -> Answer:
     from launcher.clusters import progress
-    from launcher.clusters.remote import RemoteCluster
     from launcher.experiments import planning
     from launcher.runs import lifecycle
     from nearsight.protocol.sockets import tcp_endpoint
 
     overrides = parse_overrides(sets or [])
     with contextlib.ExitStack() as resources:
-        cluster = RemoteCluster(tcp_endpoint(listen), server_keys, resources)
+        cluster = kind(tcp_endpoint(listen), server_keys, resources)
         watch = resources.enter_context(progress.watching())
         if resume:
             return lifecycle.resume(resume, overrides, cluster, watch)
-        plan = planning.make_plan(GivenSettings.read(file, overrides))
+        plan = planning.make_plan(GivenSettings.read(file, overrides), cluster.inspector)
         cluster.credentials(plan)
         return lifecycle.start(plan, out, cluster, watch)
 

@@ -10,6 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
+from nearsight.run_folder import RunFolder
+
 File = Annotated[
     Path | None, typer.Argument(metavar="[FILE]", help="An experiment file. Defaults need none.")
 ]
@@ -22,6 +24,9 @@ Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The run folder. By default a new one in runs/.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+TrustCode = Annotated[
+    bool, typer.Option("--trust-code", help="Let someone else's run folder run its plug-ins.")
+]
 
 Answer = dict[str, Any]
 
@@ -42,3 +47,12 @@ def answering(as_json: bool, for_people: Callable[[Answer], None]) -> Iterator[A
         print(json.dumps(answer, default=str))
     else:
         for_people(answer)
+
+
+def opened(folder: Path, trust_code: bool) -> RunFolder:
+    run = RunFolder.open(folder)
+    if trust_code:
+        from launcher.runs.trust import trust
+
+        trust(run)
+    return run

@@ -132,6 +132,8 @@ def _show_sweep(answer: Answer) -> None:
         if row["metric"] == "value"
     )
     print_table([*keys, "seeds", "mean value (95% interval)", "interquartile mean"], rows)
+    for caveat in answer["caveats"]:
+        print(caveat)
     print(f"\nRan {answer['ran']} of {answer['cells']} cells. Tables are in {answer['folder']}.")
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from launcher.commands.options import Answer, AsJson, Folder, answering
+from launcher.commands.options import Answer, AsJson, Folder, TrustCode, answering, opened
 from launcher.results.spreadsheets import spreadsheet_cell
 from nearsight.errors import BadInput
 from nearsight.run_folder import RunFolder
@@ -100,6 +100,7 @@ def audit(folder: Folder, as_json: AsJson = False) -> None:
 def replay(
     folder: Folder,
     agent: Annotated[str, typer.Option(metavar="NAME", help="The agent to run again.")],
+    trust_code: TrustCode = False,
     as_json: AsJson = False,
 ) -> None:
     """Run one agent again from its messages alone, and check its actions and what it learned."""
@@ -107,7 +108,7 @@ def replay(
 
     text = "Agent {agent} answered all {messages:,} messages as recorded, and learned the same."
     with answering(as_json, lambda done: print(text.format(**done))) as answer:
-        answer |= replaying.replay(RunFolder.open(folder), agent)
+        answer |= replaying.replay(opened(folder, trust_code), agent)
 
 
 def _finite(value: Any) -> Any:

@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from launcher.clusters.forkserver_client import ForkServer
-from launcher.commands.options import Answer, AsJson, File, Folder, Out, Sets, answering
+from launcher.commands.options import (
+    Answer,
+    AsJson,
+    File,
+    Folder,
+    Out,
+    Sets,
+    TrustCode,
+    answering,
+    opened,
+)
 from launcher.experiments.given import GivenSettings, parse_overrides
 from nearsight.system.process import gc_frozen_imports
 
@@ -41,7 +51,7 @@ def run(
         from launcher.runs import lifecycle
 
         with progress.watching(timed=not in_process) as watch:
-            plan = planning.make_plan(given)
+            plan = planning.make_plan(given, cluster.inspector)
             answer |= lifecycle.start(plan, out, logged(cluster, tensorboard), watch)
 
 
@@ -51,6 +61,7 @@ def resume(
     sets: Sets = None,
     in_process: InProcessFlag = False,
     tensorboard: TensorBoardFlag = False,
+    trust_code: TrustCode = False,
     as_json: AsJson = False,
 ) -> None:
     """Go on from a run's last checkpoint. A larger training.steps extends it."""
@@ -58,22 +69,27 @@ def resume(
         from launcher.clusters import progress
         from launcher.runs import lifecycle
 
-        overrides = parse_overrides(sets or [])
+        overrides, run = parse_overrides(sets or []), opened(folder, trust_code)
         with progress.watching(timed=not in_process) as watch:
-            answer |= lifecycle.resume(folder, overrides, logged(cluster, tensorboard), watch)
+            answer |= lifecycle.resume(run.folder, overrides, logged(cluster, tensorboard), watch)
 
 
 @app.command()
 def evaluate(
-    folder: Folder, sets: Sets = None, in_process: InProcessFlag = False, as_json: AsJson = False
+    folder: Folder,
+    sets: Sets = None,
+    in_process: InProcessFlag = False,
+    trust_code: TrustCode = False,
+    as_json: AsJson = False,
 ) -> None:
     """Score a run's saved policies. Another seed gives other episodes."""
     with answering(as_json, show_summary) as answer, local_cluster(in_process) as cluster:
         from launcher.clusters import progress
         from launcher.runs import lifecycle
 
+        overrides, run = parse_overrides(sets or []), opened(folder, trust_code)
         with progress.watching(timed=not in_process) as watch:
-            answer |= lifecycle.evaluate(folder, parse_overrides(sets or []), cluster, watch)
+            answer |= lifecycle.evaluate(run.folder, overrides, cluster, watch)
 
 
 @app.command()
@@ -101,7 +117,7 @@ def logged(cluster: "Cluster", tensorboard: bool) -> "Cluster":
 
 @contextlib.contextmanager
 def local_cluster(in_process: bool) -> Iterator["Cluster"]:
-    with contextlib.nullcontext() if in_process else ForkServer() as fork_server:
+    with contextlib.nullcontext() if in_process else ForkServer().start() as fork_server:
         with gc_frozen_imports():  # Meanwhile the fork server loads on another core.
             from launcher.clusters import progress  # noqa: F401
             from launcher.clusters.in_process import InProcess

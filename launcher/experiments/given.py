@@ -3,13 +3,24 @@
 import copy
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from nearsight.errors import BadInput
+from nearsight.settings.dotted import section_of
 from nearsight.settings.toml_files import TomlTable, read_toml
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a table of settings no longer shows once its defaults are filled in."""
+
+    files: Collection[str]
+    """The keys that name files. Any other text may be a learner's, and must not open a file."""
+    widened: Mapping[str, Any]
+    """The learner's defaults that let agents see or mail more."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +30,8 @@ class GivenSettings:
     table: TomlTable = field(default_factory=dict)
     file_folder: Path = Path()
     overridden: frozenset[str] = frozenset()
+    provenance: Provenance | None = None
+    """Set where the table is that of an earlier plan, such as a run's."""
 
     @classmethod
     def read(cls, path: Path | None, overrides: Mapping[str, Any]) -> "GivenSettings":
@@ -29,21 +42,12 @@ class GivenSettings:
         table = copy.deepcopy(self.table)
         for key, value in overrides.items():
             section_of(table, key)[key.rpartition(".")[2]] = value
-        return GivenSettings(table, self.file_folder, self.overridden | set(overrides))
+        return replace(self, table=table, overridden=self.overridden | set(overrides))
 
     def folder_of(self, key: str) -> Path:
         """Paths in a file start at that file, and paths on the command line where it was typed."""
         typed = key in self.overridden or key.partition(".")[0] in self.overridden
         return Path() if typed else self.file_folder
-
-
-def section_of(table: TomlTable, key: str) -> TomlTable:
-    """The table that holds a dotted key, made if need be."""
-    for name in key.split(".")[:-1]:
-        table = table.setdefault(name, {})
-        if not isinstance(table, dict):
-            raise BadInput(f"{name} = {table!r:.60}: should be a table, as in {key} = ...")
-    return table
 
 
 def parse_overrides(assignments: Iterable[str]) -> TomlTable:

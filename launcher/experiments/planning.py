@@ -3,24 +3,29 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from agent import hooks
+from agent.hooks import Description
 from agent.learner_source import learner_hash
-from agent.learners import find_learner
 from environment_server import watchdog
 from environment_server.mail import partition_sides
 from environment_server.neighbourhoods import neighbourhood_for
 from environment_server.plan import Plan
 from environment_server.worlds import find_world
 from environment_server.worlds.layout_check import check_layout
-from launcher.experiments.given import GivenSettings, section_of
+from launcher.experiments.given import GivenSettings
+from launcher.experiments.inspector import IN_THIS_PROCESS, Inspector, Subject
+from launcher.experiments.learner_defaults import permitted, widening
+from launcher.experiments.learner_files import loaded_with_the_world, with_files
 from launcher.experiments.sizes import check_copies, copies_that_fit, default_sizes
 from launcher.experiments.tuned import tuned_defaults
 from nearsight.errors import BadInput
-from nearsight.learner import AdaptsDefaults, Learner, ReadsFiles, macro_actions_refused
+from nearsight.learner import macro_actions_refused
 from nearsight.plugins import blamed, canonical
-from nearsight.protocol.saved_state import pack_arrays
-from nearsight.settings.experiment import Experiment
+from nearsight.settings.dotted import fill
+from nearsight.settings.experiment import ClusterSettings, Experiment
 from nearsight.settings.named_files import named_files
 from nearsight.settings.toml_files import TomlTable
 from nearsight.settings.validation import validate
@@ -45,57 +50,71 @@ def make_world(given: GivenSettings) -> tuple[World, TomlTable]:
     return world, {"name": name, **settings.model_dump(exclude_none=True)}
 
 
-def make_plan(given: GivenSettings) -> Plan:
+def make_plan(given: GivenSettings, inspector: Inspector = IN_THIS_PROCESS) -> Plan:
+    """The learner's code runs only where the inspector runs it."""
     world, world_table = make_world(given)
-    learner_name, learner_table = _named(given, given.table, "learner", "pja")
-    learner = find_learner(learner_name)
+    name, own = _named(given, given.table, "learner", "pja")
+    cluster = validate(Experiment, given.table).cluster
+    unconfined = _why_unconfined(cluster, name, world_table)
+    subject = Subject(name, not unconfined, cluster.timeout)
 
-    table = copy.deepcopy(given.table)
-    _fill(table, {"view.reward": "global"} if validate(Experiment, table).training.record else {})
-    _fill(table, _defaults(learner, learner_table))
-    _fill(table, tuned_defaults(world_table["name"], learner_name))
-    _fill(table, world.defaults(learner_name))
-    view = validate(Experiment, table).view
-    neighbourhood = neighbourhood_for(world.layout, view)
-    in_sight = neighbourhood.most_in_sight(view.first_distance)
+    fallback = world.defaults(name) | tuned_defaults(world_table["name"], name)
+    for_learner = {key: each for key, each in fallback.items() if key.startswith("learner.")}
+    learner = inspector.ask(subject, partial(hooks.describe, name, own, for_learner), Description)
+    defaults = {} if given.provenance else permitted(name, learner["defaults"])
+    table = _filled(given, defaults, fallback)
+    without, within = (validate(Experiment, each) for each in (_filled(given, fallback), table))
+    widened = given.provenance.widened if given.provenance else widening(without, within)
+
+    neighbourhood = neighbourhood_for(world.layout, within.view)
+    in_sight = neighbourhood.most_in_sight(within.view.first_distance)
     most_copies = copies_that_fit(world.layout, in_sight or 1)
-    _fill(table, default_sizes(validate(Experiment, table), world.layout, most_copies))
-    _, own = _named(given, table, "learner", learner_name)
-    settings = validate(
-        learner.Settings, own, "learner.", lambda k: given.folder_of(f"learner.{k}")
-    )
+    fill(table, default_sizes(within, world.layout, most_copies))
     table["world"] = world_table
-    table["learner"] = {"name": learner_name, **settings.model_dump(exclude_none=True)}
+    table["learner"] = {"name": name} | with_files(learner, given, subject.confined)
     experiment = validate(Experiment, table)
 
-    plan = Plan(experiment, world, neighbourhood, learner_hash=learner_hash(learner_name))
+    plan = Plan(experiment, world, neighbourhood, (), learner_hash(name), widened, unconfined)
     partition_sides(plan)
     check_copies(experiment, most_copies)
-    if experiment.search.stop == "paper" and not learner.measures_value_change:
-        raise BadInput(
-            f'search.stop = "paper" compares tables, which {learner_name} does not keep.'
-        )
     _check_schedule(plan, learner)
-    with blamed(f"{learner_name} failed to start."):
-        learner(plan.brief(0), copy.deepcopy(settings)).check(copy.deepcopy(experiment), in_sight)
-    if any(not file.member for file in named_files({"learner": experiment.learner})):
-        if not issubclass(learner, ReadsFiles):
-            raise BadInput(f"{learner_name} takes a file, and must define read_files.")
-        states = learner.read_files(settings, plan.briefs())
-        return replace(plan, first_states=[pack_arrays(state) for state in states])
-    return plan
+    return replace(plan, first_states=_checked_by_learner(plan, in_sight, subject, inspector))
 
 
-def _defaults(learner: type[Learner], own: TomlTable) -> dict[str, Any]:
-    return learner.defaults_given(own) if issubclass(learner, AdaptsDefaults) else learner.defaults
+def _why_unconfined(cluster: ClusterSettings, learner: str, world: TomlTable) -> str:
+    if loaded_with_the_world(learner, world):
+        return "the server loads the learner's file, because the world needs it"
+    return "" if cluster.confine else "cluster.confine is false"
 
 
-def _check_schedule(plan: Plan, learner: type[Learner]) -> None:
-    training, view, name = (
-        plan.experiment.training,
-        plan.experiment.view,
-        plan.experiment.learner["name"],
-    )
+def _filled(given: GivenSettings, *defaults: Mapping[str, Any]) -> TomlTable:
+    table = copy.deepcopy(given.table)
+    fill(table, {"view.reward": "global"} if validate(Experiment, table).training.record else {})
+    for each in defaults:
+        fill(table, each)
+    return table
+
+
+def _checked_by_learner(
+    plan: Plan, in_sight: int | None, subject: Subject, inspector: Inspector
+) -> list[bytes]:
+    """Return each agent's first state, if the learner's settings name files."""
+    secrets_removed = {"seed": 0, "world": {"name": plan.experiment.world["name"]}}
+    public = replace(plan, experiment=plan.experiment.model_copy(update=secrets_removed))
+    files = [file.path for file in named_files(plan.experiment.learner) if not file.member]
+    briefs = public.briefs() if files else [public.brief(0)]
+    check = partial(hooks.check, public.experiment, briefs, in_sight)
+    states = inspector.ask(replace(subject, files=files), check, list[bytes])
+    if len(states) != len(briefs) * bool(files):
+        raise BadInput(f"{subject.learner}: read_files must return one state for each agent.")
+    return states
+
+
+def _check_schedule(plan: Plan, learner: Description) -> None:
+    training, view = plan.experiment.training, plan.experiment.view
+    name = plan.experiment.learner["name"]
+    if plan.experiment.search.stop == "paper" and not learner["measures_value_change"]:
+        raise BadInput(f'search.stop = "paper" compares tables, which {name} does not keep.')
     if view.distance == "auto" and (training.restarts > 1 or training.offline_rounds):
         raise BadInput("Restarts and offline rounds need a number for view.distance.")
     if training.record and view.reward != "global":
@@ -104,7 +123,7 @@ def _check_schedule(plan: Plan, learner: type[Learner]) -> None:
         )
     if training.record and not training.steps:
         raise BadInput("training.record needs training.steps: the number of steps to record.")
-    if plan.layout.macro_actions and not learner.handles_macro_actions:
+    if plan.layout.macro_actions and not learner["handles_macro_actions"]:
         raise macro_actions_refused(name)
 
 
@@ -116,8 +135,3 @@ def _named(
     if not isinstance(name, str):
         raise BadInput(f"{section}.name = {name!r:.60}: should be a string")
     return canonical(name, given.folder_of(f"{section}.name")), own
-
-
-def _fill(table: TomlTable, defaults: Mapping[str, Any]) -> None:
-    for key, value in defaults.items():
-        section_of(table, key).setdefault(key.rpartition(".")[2], value)

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from rich.filesize import decimal
 
 from launcher.report import plots
 from launcher.report.page import Part, Tile
+from launcher.results.caveats import caveats
 from launcher.results.estimates import Estimate
 
 
@@ -92,3 +94,8 @@ def trade_off(points: Sequence[Point], intervals: str) -> Part:
             marks = [plots.mark(point.series, cost, point.value) for point, cost in pairs]
             figures.append(plots.estimates(name, marks, plots.amounts(title), "value", optimum))
     return Part(heading, f"What sight earns, and what it costs. Bars are {intervals}.", figures)
+
+
+def before_believing(summaries: Sequence[dict[str, Any]]) -> list[Part]:
+    notes = caveats(summaries)
+    return [Part("What agents could know", " ".join(notes))] if notes else []

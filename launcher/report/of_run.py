@@ -25,6 +25,7 @@ def run_page(run: RunFolder) -> Page:
     chosen = _point(summary, summary)
     tried = [_point(trial, summary) for trial in summary.get("distances", [summary])]
     parts = [
+        *answer.before_believing([summary]),
         *([Part("Training stopped early", summary["stopped"])] if "stopped" in summary else []),
         *_unless_damaged("Learning", lambda: [_learning(run)]),
         answer.trade_off(tried, "95% intervals over evaluation episodes, for this one seed"),

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from launcher.results.bits import total_bits
+from launcher.results.caveats import widened_text
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
@@ -28,6 +29,8 @@ def print_summary(summary: dict[str, Any]) -> None:
         print_table(header, (_tried(each, summary["distance"]) for each in tried))
         print()
     lines = {"value": f"{summary['value']:.4f}  (95%: {_interval(summary)})"}
+    if widened := widened_text(summary):
+        lines["widened"] = f"by the learner's defaults: {widened}"
     if "optimum" in summary:
         share = summary.get("share_of_optimum")
         reached = "" if share is None else f"  (reached {share:.1%})"
@@ -43,6 +46,8 @@ def print_summary(summary: dict[str, Any]) -> None:
         )
     if names := summary.get("unverified_agents"):
         lines["unverified"] = f"the learners of agents {', '.join(names)}"
+    if cause := summary.get("unconfined_because"):
+        lines["confined"] = f"no: {cause}"
     if rate := summary.get("agent_steps_per_second"):
         lines["training"] = (
             f"{summary['steps']:,} steps in {summary['training_seconds']:.1f} s, "

@@ -42,8 +42,6 @@ def summarise(plan: Plan, result: Result, journal: Journal) -> dict[str, Any]:
     agents, seconds = len(plan.layout.agents), sum(each.seconds for each in trainings)
     summary = {
         **_trial(result.chosen),
-        "world": plan.experiment.world["name"],
-        "learner": plan.experiment.learner["name"],
         "seed": plan.experiment.seed,
         "agents": agents,
         "steps": journal.steps,
@@ -69,6 +67,16 @@ def summarise(plan: Plan, result: Result, journal: Journal) -> dict[str, Any]:
     if stopped := _why_stopped(plan, result, trainings[-1]):
         summary["stopped"] = stopped
     return summary
+
+
+def assurances(plan: Plan, unconfined: str, confirmed: bool) -> dict[str, Any]:
+    """What a reader needs to know before believing that agents saw only their views."""
+    notes = {
+        "unconfined_because": unconfined,
+        "widened_by_learner": dict(plan.widened),
+        "confirmed_on_secret_numbers": confirmed,
+    }
+    return {"confined": not unconfined} | {key: note for key, note in notes.items() if note}
 
 
 def quick_optimum(world: World) -> float | None:

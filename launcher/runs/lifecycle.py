@@ -15,17 +15,22 @@ from environment_server.server import Job, Server
 from environment_server.tracing.recorder import Recorder
 from environment_server.tracing.writer import TraceWriter
 from environment_server.training.checkpoints import Checkpoints
+from environment_server.training.confirmation import NotConfirmed
+from environment_server.training.journal import Evaluation
 from environment_server.training.schedules import Result, experiment
 from environment_server.training.stages import Stages
 from launcher.clusters.cluster import Cluster, Watch
 from launcher.experiments.given import GivenSettings
 from launcher.experiments.planning import make_plan
 from launcher.results.curve import write_curve
-from launcher.results.summary import score, summarise
+from launcher.results.summary import assurances, score, summarise
 from launcher.runs.extending import extensions_to_reach
 from launcher.runs.manifest import Manifest
+from launcher.runs.saved_files import original_names
 from launcher.runs.saved_settings import saved_settings
-from launcher.runs.writer import create_run, write_settings
+from launcher.runs.seeds import Schedule, confirmed, may_guess, with_secret_seed
+from launcher.runs.trust import trust
+from launcher.runs.writer import check_unused, create_run, write_settings
 from nearsight.errors import BadInput, Interrupted, RunFailed
 from nearsight.run_folder import RunFolder
 from nearsight.settings.experiment import Experiment
@@ -42,9 +47,12 @@ EVALUATE_MAY_SET = ("seed", "evaluation.", "mail.", "cluster.")
 
 def start(plan: Plan, out: Path | None, cluster: Cluster, watch: Watch) -> Summary:
     with contextlib.closing(plan):
-        run = create_run(plan.experiment, out)
+        check_unused(out)
+        if drawn := may_guess(plan, cluster) and "seed" not in plan.experiment.model_fields_set:
+            plan = with_secret_seed(plan)
+        run = create_run(plan, out)
         with _locked(run):
-            return _train(run, plan, Manifest.read(run), cluster, watch)
+            return _train(run, plan, Manifest.read(run), cluster, watch, seed_is_secret=drawn)
 
 
 def resume(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch: Watch) -> Summary:
@@ -52,19 +60,21 @@ def resume(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch: 
     with _locked(run):
         asked, manifest = _with_overrides(run, overrides, RESUME_MAY_SET), Manifest.read(run)
         saved, total = run.settings, validate(Experiment, asked.table).training.steps
-        plan = make_plan(asked.with_overrides({"training.steps": saved["training"]["steps"]}))
+        first_stage = {"training.steps": saved["training"]["steps"]}
+        plan = make_plan(asked.with_overrides(first_stage), cluster.inspector)
         with contextlib.closing(plan):
             if "training.steps" in overrides or "cluster.memory_mb" in overrides:
                 total = total if "training.steps" in overrides else manifest.steps
                 _extend(run, manifest, plan.experiment, total)
             if asked.table["cluster"] != saved["cluster"]:
-                write_settings(run, saved | {"cluster": asked.table["cluster"]})
+                write_settings(run, saved | {"cluster": plan.experiment.cluster.model_dump()})
+                trust(run)
             return _train(run, plan, manifest, cluster, watch)
 
 
 def evaluate(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch: Watch) -> Summary:
     run = RunFolder.open(folder)
-    plan = make_plan(_with_overrides(run, overrides, EVALUATE_MAY_SET))
+    plan = make_plan(_with_overrides(run, overrides, EVALUATE_MAY_SET), cluster.inspector)
     with contextlib.closing(plan):
         checkpoints = Checkpoints(run.checkpoints_folder)
         newest, journal = checkpoints.newest()
@@ -75,12 +85,17 @@ def evaluate(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch
                 f"The last checkpoint is damaged. Mend it with: nearsight resume {folder}"
             )
         logs = Path(tempfile.mkdtemp(prefix="nearsight-logs-"))  # kept if the evaluation fails
-        job = Job(plan, Stages.score, checkpoints, Recorder(plan, None), Manifest.read(run).id, 0)
+        schedule: Schedule[Evaluation] = Stages.score
+        if guessable := may_guess(plan, cluster):
+            schedule = confirmed(schedule, lambda evaluation: evaluation)
+        unconfined = plan.unconfined or cluster.why_unconfined(plan, run.folder)
+        job = Job(plan, schedule, checkpoints, Recorder(plan, None), Manifest.read(run).id, 0)
         server = cluster.run(job, logs, watch)
     shutil.rmtree(logs)
     assert server.result
     sizes = {"agents": len(plan.layout.agents), "steps": journal.steps}
-    return score(server.result) | {"distance": distance_name(journal.distance), **sizes}
+    figures = score(server.result) | {"distance": distance_name(journal.distance), **sizes}
+    return figures | assurances(plan, unconfined, confirmed=guessable)
 
 
 def _locked(run: RunFolder) -> contextlib.AbstractContextManager[None]:
@@ -114,10 +129,20 @@ def _extend(run: RunFolder, manifest: Manifest, settings: Experiment, total: int
 
 
 def _train(
-    run: RunFolder, plan: Plan, manifest: Manifest, cluster: Cluster, watch: Watch
+    run: RunFolder,
+    plan: Plan,
+    manifest: Manifest,
+    cluster: Cluster,
+    watch: Watch,
+    seed_is_secret: bool = False,
 ) -> Summary:
     manifest.starts += 1
-    schedule = functools.partial(experiment, extensions=manifest.extensions)
+    manifest.unconfined = (
+        manifest.unconfined or plan.unconfined or cluster.why_unconfined(plan, run.folder)
+    )
+    schedule: Schedule[Result] = functools.partial(experiment, extensions=manifest.extensions)
+    if guessable := may_guess(plan, cluster) and not seed_is_secret:
+        schedule = confirmed(schedule, lambda result: result.chosen.evaluation)
     summary: Summary = {}
     advice = f"To go on from the last checkpoint: nearsight resume {shlex.quote(str(run.folder))}"
     watchdog.expect(plan.experiment.cluster.timeout, advice)
@@ -125,7 +150,8 @@ def _train(
     def conclude(server: Server[Result]) -> None:
         assert server.result
         summary.update(summarise(plan, server.result, server.stages.journal))
-        summary.update(recoveries=server.recoveries, folder=str(run.folder))
+        summary.update(assurances(plan, manifest.unconfined, confirmed=guessable))
+        summary.update(original_names(run), recoveries=server.recoveries, folder=str(run.folder))
         if manifest.starts > 1:
             summary["resumed_from_step"] = server.first_step
         if trace:
@@ -145,6 +171,8 @@ def _train(
             cluster.run(job, run.logs_folder, watch)
         if trace:
             seal(run.trace_folder)
+    except NotConfirmed:
+        raise  # Resuming would not help.
     except (RunFailed, Interrupted, OSError, MemoryError) as stop:
         stop.add_note(advice)
         raise

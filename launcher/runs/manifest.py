@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -29,6 +29,10 @@ class Manifest(BaseModel):
     fingerprint: str
     code: dict[str, KeptCode] = Field(default_factory=dict)
     """By the copy's path within the folder, or by the name that a setting gives a package."""
+    widened: dict[str, Any] = Field(default_factory=dict)
+    """The learner's defaults that let agents see or mail more."""
+    unconfined: str = "release 0.1 began this run"
+    """Why the agents were not confined at some start. Empty if they always were."""
 
     @classmethod
     def read(cls, run: RunFolder) -> Self:

@@ -11,7 +11,9 @@ from typing import Any
 
 import tomli_w
 
+from environment_server.plan import Plan
 from launcher.runs.manifest import KeptCode, Manifest, fingerprint
+from launcher.runs.trust import trust
 from nearsight.errors import BadInput
 from nearsight.plugin_code import Code, code_of, code_of_file, is_installed, package_root
 from nearsight.run_folder import FORMAT, RunFolder
@@ -21,7 +23,8 @@ from nearsight.settings.toml_files import TomlTable
 from nearsight.system.files import atomically
 
 
-def create_run(experiment: Experiment, out: Path | None) -> RunFolder:
+def create_run(plan: Plan, out: Path | None) -> RunFolder:
+    experiment = plan.experiment
     try:
         run = RunFolder(_claim(out) if out else _claim_new(Path("runs"), experiment))
         table, code = _keep_files(run, experiment.model_dump(exclude_none=True))
@@ -35,7 +38,10 @@ def create_run(experiment: Experiment, out: Path | None) -> RunFolder:
             starts=0,
             fingerprint=fingerprint(run),
             code=code,
+            widened=dict(plan.widened),
+            unconfined="",
         ).write(run)
+        trust(run)
     except OSError as error:
         raise BadInput(f"Cannot make the run folder: {error.strerror}: {error.filename}") from None
     return run

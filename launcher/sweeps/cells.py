@@ -4,16 +4,18 @@ import contextlib
 import functools
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+from launcher.experiments.inspector import IN_THIS_PROCESS, Inspector
 from launcher.experiments.planning import make_plan
 from launcher.runs.writer import own_packages_in
 from launcher.sweeps.grid import Grid, describe
 from nearsight.errors import BadInput
 from nearsight.plugin_code import Code, code_of_file
-from nearsight.settings.named_files import NamedFile, replace_files
+from nearsight.settings.named_files import NamedFile, named_files, replace_files
 from nearsight.settings.toml_files import TomlTable
 
 
@@ -23,15 +25,26 @@ class Cell:
     varied: TomlTable
     table: TomlTable
     """All settings, with defaults filled in, and with the user's files as paths."""
+    widened: TomlTable
+
+    def order(self, file_name: Callable[[NamedFile], str]) -> TomlTable:
+        """The cell as plain data for a worker, which knows each file by `file_name`."""
+        provenance = {
+            "files": [each.key for each in named_files(self.table)],
+            "widened": self.widened,
+        }
+        return {"table": replace_files(self.table, file_name), "provenance": provenance}
 
 
-def plan_cells(grid: Grid) -> list[tuple[TomlTable, Cell | str]]:
+def plan_cells(
+    grid: Grid, inspector: Inspector = IN_THIS_PROCESS
+) -> list[tuple[TomlTable, Cell | str]]:
     """Each point of the grid with its cell, or with the reason why it cannot run."""
     digest, release = functools.cache(by_contents), version("nearsight")
     planned: list[tuple[TomlTable, Cell | str]] = []
     for point in grid.points():
         try:
-            with contextlib.closing(make_plan(grid.settings_at(point))) as plan:
+            with contextlib.closing(make_plan(grid.settings_at(point), inspector)) as plan:
                 table = plan.experiment.model_dump(exclude_none=True)
         except BadInput as error:
             planned.append((point, str(error)))
@@ -39,14 +52,10 @@ def plan_cells(grid: Grid) -> list[tuple[TomlTable, Cell | str]]:
             packages = [code.digest for code in own_packages_in(table).values()]
             parts = [release, replace_files(table, digest), packages]
             identity = json.dumps(parts, sort_keys=True, default=str).encode()
-            planned.append((point, Cell(hashlib.sha256(identity).hexdigest()[:12], point, table)))
+            cell_id = hashlib.sha256(identity).hexdigest()[:12]
+            planned.append((point, Cell(cell_id, point, table, dict(plan.widened))))
     _refuse_mistakes(grid, planned)
     return planned
-
-
-def with_paths(table: TomlTable) -> TomlTable:
-    """The settings with each path as text."""
-    return replace_files(table, lambda file: file.spelled(file.path))
 
 
 def contents(file: NamedFile) -> Code:

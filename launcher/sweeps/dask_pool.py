@@ -13,12 +13,14 @@ from pathlib import Path
 import distributed
 
 from launcher.runs.manifest import Manifest
+from launcher.runs.saved_files import original_names
+from launcher.runs.trust import trust
 from launcher.sweeps.cells import Cell, by_contents, contents
 from launcher.sweeps.dispatcher import Dispatcher
 from launcher.sweeps.pool import Endings, Pool
 from nearsight.errors import BadInput, RunFailed
 from nearsight.run_folder import RunFolder
-from nearsight.settings.named_files import NamedFile, named_files, replace_files
+from nearsight.settings.named_files import NamedFile, named_files
 from nearsight.settings.toml_files import TomlTable
 from nearsight.system.files import write_json
 
@@ -67,10 +69,10 @@ def _read(file: NamedFile) -> tuple[str, Files]:
 
 def _pack(cell: Cell, read: Callable[[NamedFile], tuple[str, Files]]) -> tuple[TomlTable, Files]:
     files = {name: data for each in named_files(cell.table) for name, data in read(each)[1].items()}
-    return replace_files(cell.table, lambda file: read(file)[0]), files
+    return cell.order(lambda file: read(file)[0]), files
 
 
-def _run_there(table: TomlTable, files: Files, checkpoints: bool, wanted: str) -> bytes:
+def _run_there(cell: TomlTable, files: Files, checkpoints: bool, wanted: str) -> bytes:
     worker = distributed.get_worker()
     if (own := version("nearsight")) != wanted:
         raise RunFailed(f"The worker {worker.address} has Nearsight {own}, not {wanted}.")
@@ -80,7 +82,7 @@ def _run_there(table: TomlTable, files: Files, checkpoints: bool, wanted: str) -
             (inputs / name).parent.mkdir(parents=True, exist_ok=True)
             (whole := Path(scratch, "input")).write_bytes(data)
             whole.replace(inputs / name)  # Another thread's cell may be reading it.
-        _dispatcher.run(table, inputs, folder := Path(scratch, "run"), checkpoints)
+        _dispatcher.run(cell, inputs, folder := Path(scratch, "run"), checkpoints)
         with zipfile.ZipFile(archive := io.BytesIO(), "w") as packing:
             for path in folder.rglob("*"):
                 packing.write(path, path.relative_to(folder))
@@ -97,11 +99,11 @@ def _unpack(archive: bytes, cell: Cell, folder: Path) -> None:
     for stale in (run.folder, folder):
         shutil.rmtree(stale, ignore_errors=True)
     zipfile.ZipFile(io.BytesIO(archive)).extractall(run.folder)
-    names = {section: cell.table[section]["name"] for section in ("world", "learner")}
     manifest = Manifest.read(run)
     origins = {each.path.name: str(each.path) for each in named_files(cell.table) if each.member}
     for name, kept in manifest.code.items():
         kept.origin = kept.origin and origins[Path(name).name]
     manifest.write(run)
-    write_json(run.summary_file, run.summary | names | {"folder": str(folder)})
+    write_json(run.summary_file, run.summary | original_names(run) | {"folder": str(folder)})
+    trust(run)
     run.folder.rename(folder)

@@ -16,9 +16,9 @@ class Dispatcher:
         self._idle: list[Child] = []
         self._busy: set[Child] = set()
 
-    def run(self, table: TomlTable, inputs: Path, folder: Path, checkpoints: bool) -> None:
+    def run(self, cell: TomlTable, inputs: Path, folder: Path, checkpoints: bool) -> None:
         """Finish the run in `folder`, or raise RunFailed. Relative paths start at `inputs`."""
-        order = {"table": table, "inputs": inputs, "folder": folder, "checkpoints": checkpoints}
+        order = cell | {"inputs": inputs, "folder": folder, "checkpoints": checkpoints}
         with self._lock:
             worker = self._idle.pop() if self._idle else Child("launcher.sweeps.worker")
             self._busy.add(worker)

@@ -28,6 +28,7 @@ class Grid:
     """The last holds the seeds."""
     typed: frozenset[str] = frozenset()
     """Keys that were varied on the command line, whose paths start where that was typed."""
+    seed_given: bool = True
 
     @classmethod
     def read(
@@ -44,16 +45,27 @@ class Grid:
         lists = {key: each for key, each in _dotted(in_file) if key not in given.overridden}
         lists |= typed
         own_seeds = lists.pop("seed", None)
+        seed_given = "seed" in table or not (seeds or own_seeds is None)
         if seeds or own_seeds is None:
             first = validate(Experiment, {"seed": table.get("seed", 0)}).seed
             own_seeds = list(range(first, first + (seeds or DEFAULT_SEEDS)))
         axes = list(itertools.starmap(_axis, (lists | {"seed": own_seeds}).items()))
         _check(axes)
-        return cls(replace(given, table=table), axes, frozenset(typed))
+        return cls(replace(given, table=table), axes, frozenset(typed), seed_given)
 
     @property
     def keys(self) -> list[str]:
         return [key for axis in self.axes for key in _keys(axis)]
+
+    @property
+    def learners(self) -> list[Any]:
+        """Every name that a cell gives its learner."""
+        tables = [self.base.table, *(choice for axis in self.axes for choice in axis)]
+        return [name for each in tables for key, name in _dotted(each) if key == "learner.name"]
+
+    def with_first_seed(self, first: int) -> "Grid":
+        seeds = [{"seed": first + place} for place in range(len(self.axes[-1]))]
+        return replace(self, axes=[*self.axes[:-1], seeds])
 
     def points(self) -> Iterator[TomlTable]:
         for choices in itertools.product(*self.axes):

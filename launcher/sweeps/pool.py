@@ -9,7 +9,7 @@ from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-from launcher.sweeps.cells import Cell, with_paths
+from launcher.sweeps.cells import Cell
 from launcher.sweeps.dispatcher import Dispatcher
 
 MEMORY_SHARE = 0.75
@@ -35,7 +35,11 @@ class LocalPool(Pool):
         try:
             futures = {
                 threads.submit(
-                    dispatcher.run, with_paths(cell.table), Path(), folder, checkpoints
+                    dispatcher.run,
+                    cell.order(lambda file: file.spelled(file.path)),
+                    Path(),
+                    folder,
+                    checkpoints,
                 ): cell
                 for folder, cell in cells.items()
             }

@@ -7,9 +7,13 @@ import signal
 from pathlib import Path
 from typing import Any
 
+from launcher.clusters.forked_inspector import ForkedInspector
+from launcher.clusters.forkserver_client import ForkServer
+from launcher.results.caveats import caveats
+from launcher.runs.seeds import secret_seed
 from launcher.sweeps.cells import Cell, plan_cells
 from launcher.sweeps.folder import FORMAT, Sweep
-from launcher.sweeps.grid import Grid, describe
+from launcher.sweeps.grid import MAX_CELLS, Grid, describe
 from launcher.sweeps.pool import Pool
 from launcher.sweeps.tables import write_tables
 from nearsight.errors import BadInput, Interrupted
@@ -20,14 +24,21 @@ log = logging.getLogger(__name__)
 
 
 def run_sweep(grid: Grid, out: Path, pool: Pool, checkpoints: bool = True) -> dict[str, Any]:
-    sweep, planned = Sweep(out), plan_cells(grid)
+    sweep = Sweep(out)
+    drawn = sweep.manifest.get("drawn_seed") if sweep.manifest_file.exists() else None
+    if not grid.seed_given:
+        if drawn is None and any(":" in str(name) for name in grid.learners):
+            drawn = secret_seed(MAX_CELLS)
+        grid = grid.with_first_seed(drawn or 0)
+    with ForkServer() as fork_server:
+        planned = plan_cells(grid, ForkedInspector(fork_server))
     entries = [
         {"id": None, "varied": point, "error": cell}
         if isinstance(cell, str)
         else {"id": cell.id, "varied": point, "error": None}
         for point, cell in planned
     ]
-    manifest = {"format": FORMAT, "keys": grid.keys, "cells": entries}
+    manifest = {"format": FORMAT, "keys": grid.keys, "cells": entries, "drawn_seed": drawn}
     manifest = json.loads(json.dumps(manifest, default=str))  # TOML has dates, and JSON has not.
     runs = [(sweep.run(cell.id), cell) for _, cell in planned if isinstance(cell, Cell)]
     with _claimed(sweep):
@@ -45,6 +56,7 @@ def run_sweep(grid: Grid, out: Path, pool: Pool, checkpoints: bool = True) -> di
         "ran": len(waiting),
         "failed": [entry for entry in manifest["cells"] if entry["error"]],
         "results": results,
+        "caveats": caveats(cell.summary for cell in sweep.finished()),
     }
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from launcher.results.bits import total_bits
+from launcher.results.caveats import widened_text
 from launcher.results.estimates import TRIMMED, estimate
 from launcher.results.frames import Row, as_frame, write_csv, write_parquet
 from launcher.sweeps.folder import Finished, Sweep
@@ -42,6 +43,8 @@ def cell_rows(sweep: Sweep) -> list[Row]:
             **metrics(summary := summaries.get(cell["id"], {})),
             "digest": summary.get("digest"),
             "cell": cell["id"],
+            "confined": summary.get("confined"),
+            "widened_by_learner": widened_text(summary) or None,
             "stopped": summary.get("stopped"),
             "error": cell["error"],
         }

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from launcher.clusters.forkserver_client import ForkServer
-from launcher.experiments.given import GivenSettings
+from launcher.experiments.given import GivenSettings, Provenance
 from nearsight.errors import BadInput, Interrupted, RunFailed
 from nearsight.run_folder import RunFolder
 from nearsight.system.json_lines import channel_to_parent
@@ -23,7 +23,7 @@ def main() -> None:
     sweep = channel_to_parent()
 
     try:
-        with ForkServer() as fork_server:
+        with ForkServer().start() as fork_server:
             # Imported here, so that the fork server loads at the same time.
             from launcher.clusters.local import LocalCluster
             from launcher.clusters.stopping import stoppable
@@ -57,8 +57,9 @@ def _run_cell(order: dict[str, Any], cluster: "Cluster", watch: "Watch") -> None
         lifecycle.resume(run.folder, {}, cluster, watch)
     else:
         shutil.rmtree(run.folder, ignore_errors=True)
-        given = GivenSettings(order["table"], Path(order["inputs"]))
-        lifecycle.start(planning.make_plan(given), run.folder, cluster, watch)
+        provenance = Provenance(**order["provenance"])
+        given = GivenSettings(order["table"], Path(order["inputs"]), provenance=provenance)
+        lifecycle.start(planning.make_plan(given, cluster.inspector), run.folder, cluster, watch)
     if not order["checkpoints"]:
         shutil.rmtree(run.checkpoints_folder)
 

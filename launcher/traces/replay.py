@@ -24,7 +24,7 @@ from nearsight.trace.sql import describe
 
 
 def replay(run: RunFolder, name: str) -> dict[str, Any]:
-    settings, description = saved_settings(run).table, describe(run.trace_folder)
+    settings, description = saved_settings(run, ["learner"]).table, describe(run.trace_folder)
     index = agent_id(description, name)
     if settings["trace"]["payloads"] != "all":
         raise BadInput("Replay needs every copy. Run again with --set trace.payloads=all.")

@@ -14,7 +14,7 @@ class Run(RunFolder):
     def policy(self, agent: str | int) -> "Policy":
         """What an agent has learned. A number is its index.
 
-        This loads the run's world and learner, so it runs any plug-in that the run names.
+        This loads the run's world and learner, so it runs the run's plug-ins, unconfined.
         """
         with own_packages():
             from launcher.api.policies import Policy
@@ -22,6 +22,15 @@ class Run(RunFolder):
             return Policy(self, agent)
 
 
-def open_run(folder: str | os.PathLike[str]) -> Run:
-    """Open a run folder, or raise BadInput if it is not one that this version can read."""
-    return Run.open(folder)
+def open_run(folder: str | os.PathLike[str], trust_code: bool = False) -> Run:
+    """Open a run folder, or raise BadInput if it is not one that this version can read.
+
+    `trust_code` lets `policy` run the plug-ins of a folder that someone else made, from now on.
+    """
+    run = Run.open(folder)
+    if trust_code:
+        with own_packages():
+            from launcher.runs.trust import trust
+
+            trust(run)
+    return run

@@ -89,6 +89,7 @@ class TraceSettings(Section):
 
 
 class ClusterSettings(Section):
+    confine: bool = True
     timeout: Annotated[float, Field(gt=0)] = 120.0
     memory_mb: Annotated[float, Field(gt=0, le=2**24)] = 4096.0
 

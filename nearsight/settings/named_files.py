@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nearsight.settings.dotted import replace_leaves
 from nearsight.settings.toml_files import TomlTable
 
 
@@ -28,10 +29,6 @@ def replace_files(
     """
 
     def replaced(key: str, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: replaced(f"{key}.{name}", each) for name, each in value.items()}
-        if isinstance(value, list):
-            return [replaced(f"{key}.{index}", each) for index, each in enumerate(value)]
         if isinstance(value, Path):
             return replacement(NamedFile(key, value))
         source, _, member = value.rpartition(":") if isinstance(value, str) else ("", "", "")
@@ -40,7 +37,7 @@ def replace_files(
             return replacement(NamedFile(key, within / source, member))
         return value
 
-    return {name: replaced(name, value) for name, value in table.items()}
+    return replace_leaves(table, replaced)
 
 
 def named_files(table: TomlTable) -> list[NamedFile]:

@@ -98,6 +98,12 @@ def test_up_survives_a_killed_and_a_cut_off_container(compose_command, tmp_path)
         assert [mount["Destination"] for mount in inspect("agent-0")["Mounts"]] == ["/key"]
         assert python_in("agent-0", "import os; print(*os.listdir('/key'))").stdout == "agent.key\n"
         assert list(inspect("agent-0")["NetworkSettings"]["Networks"]) == [f"{project}_agent-0"]
+        limits = inspect("agent-0")["HostConfig"]
+        assert (limits["Memory"], limits["PidsLimit"]) == (5 * 2**30, 256)
+        [own] = json.loads(docker("network", "inspect", f"{project}_agent-0").stdout)
+        assert own["Internal"]
+        bridge = ["ip", "-4", "-json", "address", "show", "dev", f"br-{own['Id'][:12]}"]
+        assert json.loads(subprocess.check_output(bridge)) == []  # The host has no address there.
 
         # From inside, because Docker restarts no container that it was asked to kill.
         python_in("agent-1", f"import os; os.kill(-1, {signal.SIGKILL})")
@@ -115,6 +121,6 @@ def test_up_survives_a_killed_and_a_cut_off_container(compose_command, tmp_path)
 
     [folder] = (clone / "runs").iterdir()
     summary = RunFolder.open(folder).summary
-    assert summary["recoveries"] == 1
+    assert (summary["recoveries"], summary["confined"], summary["seed"]) == (1, True, 0)
     assert summary["digest"] == train(tmp_path / "local", f"{longer} trace.enabled=false")["digest"]
     assert {path.stat().st_uid for path in [folder, *folder.rglob("*")]} == {owner}

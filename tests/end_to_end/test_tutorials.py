@@ -18,7 +18,7 @@ EXAMPLES = ROOT / "examples"
 
 
 def run_example(name, settings):
-    plan = make_plan(GivenSettings.read(EXAMPLES / name, settings))
+    plan = make_plan(GivenSettings.read(EXAMPLES / name, {"seed": 0, **settings}))
     return lifecycle.start(plan, Path("run"), InProcess(), lambda server: None)
 
 

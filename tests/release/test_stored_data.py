@@ -1,16 +1,18 @@
 """Run folders, a sweep and a log that release 0.1 wrote still open, with every command."""
 
 import json
+import os
 import shutil
 import tarfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import nearsight
 
-from support.running import ROOT, in_this_process, sets
+from support.running import ROOT, cli, cli_json, in_this_process, sets
 
 RELEASE = ROOT / "tests" / "release"
 LEARNERS = ["pja", "independent", "pairwise", "dvf", "max-plus", "actor-critic", "poem"]
@@ -36,7 +38,15 @@ def archive(tmp_path_factory):
 
 @pytest.fixture
 def stored(archive):
-    return lambda name: nearsight.open_run(shutil.copytree(archive / name, name))
+    return lambda name: nearsight.open_run(shutil.copytree(archive / name, name), trust_code=True)
+
+
+def test_its_plug_ins_need_trust_once(archive):
+    shutil.copytree(archive / "plug-ins", "run")
+    with mock.patch.dict(os.environ, XDG_DATA_HOME=str(Path("data").absolute())):
+        assert "--trust-code" in cli("evaluate", "run", "--in-process", expect=2).stderr
+        assert cli_json("evaluate", "run", "--trust-code")["confined"]
+        assert not cli_json("resume", "run")["confined"]
 
 
 @pytest.mark.parametrize("name", RUNS)

@@ -31,6 +31,7 @@ def shared_file(name):
 
 def plan_for(settings="", **tables):
     """Settings are KEY=VALUE pairs apart by spaces, as --set takes them."""
+    tables = {"seed": 0} | tables
     return make_plan(GivenSettings(tables).with_overrides(parse_overrides(settings.split())))
 
 

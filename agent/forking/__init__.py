@@ -1,0 +1,1 @@
+"""Starts the local processes that run a learner's code."""
