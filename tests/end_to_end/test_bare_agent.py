@@ -29,7 +29,7 @@ def test_it_is_short_and_needs_only_zmq_and_msgpack():
 
 def test_it_learns_the_optimum_beside_a_built_in_agent_and_takes_back_what_it_saved():
     keys = write_keys(["0", "1", "2"], Path("keys"))
-    settings = "world.name=lookout world.agents=3 view.reward=own evaluation.episodes=5"
+    settings = "seed=0 world.name=lookout world.agents=3 view.reward=own evaluation.episodes=5"
     sizes = "training.steps=10000 training.copies=100"
     first = serve(keys, *sets(f"{settings} {sizes}"), "--out", "run", built_in=["1"])
     assert first["value"] == pytest.approx(2, abs=1e-3)

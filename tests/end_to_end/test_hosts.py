@@ -134,7 +134,7 @@ def hosts():
 
 def test_separate_hosts_survive_a_partition_and_restarts(hosts, tmp_path):
     (names, ip), folder = hosts, tmp_path / "run"
-    settings = "world.agents=2 training.steps=3000000 training.copies=100 evaluation.episodes=64"
+    settings = f"{PAIR} training.steps=3000000"
     keys = write_keys(["0", "1"], tmp_path / "keys")
     with contextlib.ExitStack() as stack:
 

@@ -10,7 +10,7 @@ from launcher.paper.claims import Claim, claims
 from launcher.paper.evidence import Evidence, stopped_by
 from launcher.paper.studies import FULL, QUICK, ROADS, Road, studies
 from launcher.paper.writing import write_paper
-from launcher.sweeps.cells import Cell, plan_cells, with_paths
+from launcher.sweeps.cells import Cell, plan_cells
 from launcher.sweeps.folder import Finished
 from launcher.sweeps.pool import Pool
 from nearsight.errors import BadInput
@@ -33,7 +33,7 @@ TINY = replace(
 class HerePool(Pool):
     def run(self, cells, checkpoints):
         for folder, cell in cells.items():
-            train(folder, **with_paths(cell.table))
+            train(folder, **cell.order(lambda file: file.spelled(file.path))["table"])
             yield cell, None
 
 

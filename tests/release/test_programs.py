@@ -25,7 +25,7 @@ def test_the_world_still_needs_one_hop():
 
 
 def test_the_learner_runs_in_real_processes():
-    summary = cli_json("run", PROGRAMS / "own_learner.toml", *sets("training.steps=100000"))
+    summary = cli_json("run", PROGRAMS / "own_learner.toml", *sets("training.steps=100000 seed=0"))
     assert summary["share_of_optimum"] > 0.8
 
 

@@ -19,7 +19,7 @@ from launcher.runs import lifecycle
 ROOT = Path(__file__).parents[2]
 PLUGINS = ROOT / "tests" / "support" / "plugins"
 NEARSIGHT = [sys.executable, "-P", "-m", "launcher.cli"]
-SMALL = "training.steps=20000 training.copies=100 evaluation.episodes=64"
+SMALL = "seed=0 training.steps=20000 training.copies=100 evaluation.episodes=64"
 
 
 def shared_file(name):
