@@ -37,8 +37,8 @@ def sweep_page(sweep: Sweep) -> Page:
     groups = [(_name(settings), group) for settings, group in combinations(cells)]
     groups.sort(key=lambda named: -fmean(cell.summary["value"] for cell in named[1]))
     parts = [
-        *answer.before_believing([cell.summary for cell in cells]),
         *_troubles(manifest, cells),
+        *answer.before_believing([cell.summary for cell in cells]),
         answer.trade_off(drawn, INTERVALS + _only(len(leaders), len(series))),
         _learning(groups),
         *([_sufficient(list(enough.values()), tolerance)] if len(series) > 1 < tried else []),

@@ -15,10 +15,17 @@ from support.running import PLUGINS, ROOT, cli, sets, train, wait_until
 from support.stand_in_image import download_wheels, ensure_base_image
 
 OWNER = 4242
+NOT_SOURCE = ".venv", ".git", "runs"
 
 
 def succeeds(*command):
     return shutil.which(command[0]) and not subprocess.run(command, capture_output=True).returncode
+
+
+def not_source(folder, names):
+    return [
+        name for name in names if (folder == str(ROOT) and name in NOT_SOURCE) or "cache" in name
+    ]
 
 
 def docker(*arguments, check=True):
@@ -61,7 +68,7 @@ def test_any_experiment_gives_a_valid_file_in_which_agents_mount_only_key_and_co
 @pytest.mark.timeout(900)
 def test_up_survives_a_killed_and_a_cut_off_container(compose_command, tmp_path):
     clone, project = tmp_path / "clone", f"nearsighttest{secrets.token_hex(4)}"
-    shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".venv", ".git", "runs", ".*_cache"))
+    shutil.copytree(ROOT, clone, ignore=not_source)
     download_wheels(clone / "wheels")
     # The default run is over before its first checkpoint, and so before it can be disturbed.
     longer, file = "training.steps=6e8", clone / "docker-compose.yml"
