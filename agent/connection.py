@@ -116,8 +116,9 @@ class Connection:
             )
 
 
-def take_part(connection: Connection, name: str, incarnation: str, learner: str | None) -> None:
-    connection.run(Agent(name, incarnation, LearnerSource(learner)))
+def take_part(endpoint: str, token: str, name: str, incarnation: str, learner: str) -> None:
+    """Be one agent of a local cluster."""
+    Connection(endpoint, token=token).run(Agent(name, incarnation, LearnerSource(learner)))
 
 
 def _send(socket: Socket, payload: bytes) -> None:

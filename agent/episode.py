@@ -2,20 +2,21 @@
 
 import types
 from collections.abc import Generator, Mapping
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from agent.exploration import explore
+from agent.actions import ActionChecker
+from agent.exploration import explore_as
+from agent.logged import Logged
 from nearsight.errors import ProtocolError
 from nearsight.kernels import Flags
 from nearsight.learner import Learner, macro_actions_refused
-from nearsight.protocol.bitpack import all_below
 from nearsight.protocol.letters import pack_letter, unpack_letter
 from nearsight.protocol.messages import Act, Begin, Done, Inbox, Post, Reply, Tick
 from nearsight.protocol.view_decoder import ViewDecoder
-from nearsight.view import Actions, JointActions, Letter, Outcome, View
+from nearsight.view import Letter, Outcome, View
 
 
 @types.coroutine
@@ -29,9 +30,8 @@ class LiveEpisode:
     def __init__(self, learner: Learner, begin: Begin) -> None:
         self._learner = learner
         self._decoder = ViewDecoder(learner.brief, begin.copies)
-        self._shape = (begin.copies,)
-        self._action_count = len(learner.brief.actions)
-        self._action_counts = np.array([self._action_count])
+        self._actions = ActionChecker(learner.brief, begin.copies)
+        self._logged = Logged()
         self.view = self._decoder.view(begin.view, None)
         if begin.learning and not learner.handles_macro_actions:
             _force_a_move_in_waits(self.view)
@@ -46,7 +46,7 @@ class LiveEpisode:
     async def act(self, actions: ArrayLike, chances: ArrayLike | None = None) -> Outcome:
         if self.over:
             raise RuntimeError("act() was called after the episode was over")
-        packed = self._decoder.actions.pack(self._checked(actions))
+        packed = self._decoder.action_packer.pack(self._actions.rows(actions))
         request = await _reply_and_wait(Act(packed.tobytes()))
         if not isinstance(request, Tick):
             raise ProtocolError("an action must be followed by a tick")
@@ -65,8 +65,11 @@ class LiveEpisode:
             raise ProtocolError("a post must be followed by an inbox")
         return [unpack_letter(letter, self.view.copies) for letter in request.letters]
 
-    def explore(self, actions: Actions, chance: float) -> Actions:
-        return explore(actions, chance, self._action_count, self.view.allowed, self.rng)
+    def explore(self, actions: NDArray[Any], chance: float) -> NDArray[Any]:
+        return explore_as(self._learner.brief, actions, chance, self.view.allowed, self.rng)
+
+    def log(self, name: str, value: SupportsFloat) -> None:
+        self._logged.add(name, value)
 
     def resume(self, request: Tick | Inbox | None) -> Reply:
         """Let the learner run until it next has to wait."""
@@ -76,7 +79,8 @@ class LiveEpisode:
             if not self.over:
                 raise RuntimeError("play() returned before the episode was over") from None
             exhausted = self._learner.exhausted
-            return Done(bool(exhausted), exhausted[:1000] if isinstance(exhausted, str) else None)
+            reason = exhausted[:1000] if isinstance(exhausted, str) else None
+            return Done(bool(exhausted), reason, self._logged.means())
         return reply
 
     def _refuse_pauses(self, before: View, now: View) -> None:
@@ -88,19 +92,6 @@ class LiveEpisode:
         if (paused if now.deciding is None else paused & now.deciding).any():
             raise macro_actions_refused(self._learner.brief.learner)
         self._has_decided = self._has_decided | before.deciding
-
-    def _checked(self, actions: ArrayLike) -> JointActions:
-        chosen = np.asarray(actions)
-        if chosen.shape != self._shape or chosen.dtype.kind not in "iub":
-            raise ValueError(
-                f"act() takes one integer for each of {self.view.copies} copies, "
-                f"not {chosen.dtype} with shape {chosen.shape}"
-            )
-        row = np.ascontiguousarray(chosen, np.uint8)[None]
-        survived_cast = chosen.dtype.char == "B" or np.array_equal(row[0], chosen)
-        if not (survived_cast and all_below(row, self._action_counts)):
-            raise ValueError(f"act() takes actions from 0 to {self._action_count - 1}")
-        return row
 
 
 def _force_a_move_in_waits(view: View) -> None:

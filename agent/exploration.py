@@ -1,11 +1,14 @@
 """Epsilon-greedy choice."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from nearsight.kernels import Key, draw, fresh_key, kernel
 from nearsight.learner import Episode
 from nearsight.settings.validation import Probability, Section
+from nearsight.specs import Brief
 from nearsight.view import Actions
 
 
@@ -17,6 +20,21 @@ class ExploringSettings(Section):
         """The probability of a random action: it falls linearly over training."""
         fall = self.exploration_start - self.exploration_end
         return self.exploration_start - fall * episode.progress if episode.learning else 0.0
+
+
+def explore_as(
+    brief: Brief,
+    actions: NDArray[Any],
+    probability: float,
+    allowed: NDArray[np.bool_] | None,
+    rng: np.random.Generator,
+) -> NDArray[Any]:
+    """For either kind of action."""
+    if not brief.real_actions:
+        return explore(actions, probability, len(brief.actions), allowed, rng)
+    copies = actions.shape[-1]
+    random = [each.sample(copies, rng) for each in brief.real_actions]
+    return np.where(rng.random(copies) < probability, random, actions)
 
 
 def explore(

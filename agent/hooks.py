@@ -7,7 +7,7 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from pydantic import JsonValue
+from pydantic import JsonValue, validate_call
 from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict
 
@@ -53,13 +53,16 @@ def describe(name: str, own: TomlTable, fallback: Mapping[str, Any]) -> Descript
         )
 
 
+@validate_call
 def check(experiment: Experiment, briefs: Sequence[Brief], in_sight: int | None) -> list[bytes]:
     """Let the learner refuse the experiment. If it takes files, return each agent's first state."""
     own = dict(experiment.learner)
     kind = find_learner(name := own.pop("name"))
     with blamed(f"{name} failed to start."):
         settings = validate(kind.Settings, own, "learner.")
-        kind(briefs[0], copy.deepcopy(settings)).check(copy.deepcopy(experiment), in_sight)
+        own = settings.model_dump(exclude_none=True)  # Its files are paths again.
+        shown = experiment.model_copy(update={"learner": {"name": name, **own}}, deep=True)
+        kind(briefs[0], copy.deepcopy(settings)).check(shown, in_sight)
         if all(file.member for file in named_files(own)):
             return []
         if not issubclass(kind, ReadsFiles):
@@ -67,9 +70,11 @@ def check(experiment: Experiment, briefs: Sequence[Brief], in_sight: int | None)
         return [pack_arrays(state) for state in kind.read_files(settings, briefs)]
 
 
-def result_or_error(hook: Callable[[], object]) -> tuple[str, object]:
+def call_hook(name: str, *arguments: Any) -> tuple[str, object]:
+    """Return the result, or the kind and the text of an error."""
+    hooks: dict[str, Callable[..., object]] = {"describe": describe, "check": check}
     try:
-        return "result", hook()
+        return "result", hooks[name](*arguments)
     except BadInput as error:
         return "BadInput", str(error)
     except RunFailed as error:

@@ -1,6 +1,7 @@
 """An agent's side of the protocol: bytes in, bytes out, with no socket and no clock."""
 
 from collections import deque
+from dataclasses import astuple
 
 from agent.episode import LiveEpisode
 from agent.learner_source import LearnerSource
@@ -96,7 +97,7 @@ class Agent:
         data, last = self._saved[start:end], end >= len(self._saved)
         if last:
             self._saved = b""
-        return m.Chunk(data, last, self._measures.memory, self._measures.value_change)
+        return m.Chunk(data, last, *astuple(self._measures))
 
     def _load(self, request: m.Load) -> None:
         self._loading.append(request.data)

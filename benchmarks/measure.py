@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,11 +41,20 @@ def sets(settings: str) -> list[str]:
     return [part for setting in settings.split() for part in ("--set", setting)]
 
 
-def measure(settings: str, through: str = "command", delay: float = 0) -> Measured:
+def measure(
+    settings: str, through: str = "command", delay: float = 0, file: Path | None = None
+) -> Measured:
     """`through` is "command", "cold", "python" or "tcp". `delay` is each way, over TCP."""
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         folder, environment = Path(scratch), dict(os.environ)
-        command = [*NEARSIGHT, "run", *sets(settings), "--out", "run"]
+        command = [
+            *NEARSIGHT,
+            "run",
+            *([str(file)] if file else []),
+            *sets(settings),
+            "--out",
+            "run",
+        ]
         agents: list[subprocess.Popen[bytes]] = []
         if through == "cold":
             environment["NUMBA_CACHE_DIR"] = str(folder / "empty")
@@ -129,7 +138,7 @@ def _tcp_agents(folder: Path, settings: str, port: int) -> Iterator[list[subproc
             agent.kill()
 
 
-def table(header: Sequence[str], rows: Iterator[Sequence[object]]) -> None:
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Markdown, a row at a time, as each can take a while."""
     print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
     for row in rows:

@@ -48,7 +48,7 @@ def adapted(world: World, seed: int, actions: NDArray[np.uint8]) -> float:
 
 def main() -> None:
     for example in ("pursuit", "spread"):
-        plan = make_plan(GivenSettings.read(EXAMPLES / f"{example}.toml", {}))
+        plan = make_plan(GivenSettings.read(EXAMPLES / f"{example}.toml", {"cluster.workers": 1}))
         settings, training = plan.experiment.world, plan.experiment.training
         make = find_function(settings["env"])
         envs = [make(**settings["options"]) for _ in range(training.copies)]

@@ -4,13 +4,13 @@ import numpy as np
 
 from nearsight.kernels import Floats, Integers, kernel
 from nearsight.protocol.bitpack import Bytes
-from nearsight.view import NOBODY, Ids, States
+from nearsight.view import NOBODY, AnyStates, Ids
 from nearsight.world import Rewards
 
 
 @kernel
-def gather(seen: Ids, states: States, periods: Integers) -> States:
-    """`periods` holds the size of each relative variable, and zero for the others."""
+def gather(seen: Ids, states: AnyStates, periods: Integers) -> AnyStates:
+    """`periods` is zero, except for relative variables: their size, or -1 if they are real."""
     _, variables, copies = states.shape
     view, flat = np.empty((len(seen), variables, copies), states.dtype), states.ravel()
     sources = np.empty(copies, np.uint64)
@@ -27,10 +27,13 @@ def gather(seen: Ids, states: States, periods: Integers) -> States:
             for copy in range(copies):
                 values[copy] = shifted[sources[copy]]
             own = states[seen[0, 0], variable]
+            if period < 0:
+                values -= own
+            for copy in range(copies if period > 0 else 0):
+                value = np.int32(values[copy]) - np.int32(own[copy])
+                values[copy] = np.int32(value + period) if value < 0 else value
             for copy in range(copies):
-                value = np.int32(values[copy]) - np.int32(own[copy] if period else 0)
-                value = np.int32(value + period) if value < 0 else value
-                values[copy] = 0 if who[copy] == NOBODY else value
+                values[copy] = 0 if who[copy] == NOBODY else values[copy]
     return view
 
 

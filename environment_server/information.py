@@ -4,7 +4,6 @@ These are properties of the task and the policy. Unlike bytes on the wire, they 
 framing, or on how many copies share a message.
 """
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Annotated
 
@@ -16,11 +15,11 @@ from environment_server.plan import Plan
 from environment_server.tracing.writer import Delivery
 from environment_server.views import Visibility
 from nearsight.kernels import Flags, kernel, reads
+from nearsight.specs import REAL_BITS, action_variables
 from nearsight.view import NOBODY, Ids, Roster
 
 ACTING = ("sight", "mail")
 TRAINING = (*ACTING, "actions", "rewards")
-REAL_BITS = 32
 
 Bits = Annotated[NDArray[np.float64], reads(np.float64, 1)]
 Mask = NDArray[np.bool_]
@@ -52,8 +51,9 @@ class InformationMeter:
     def __init__(self, plan: Plan, copies: int, learning: bool) -> None:
         layout, agents = plan.layout, len(plan.layout.agents)
         self._plan, self._copies, self._learning = plan, copies, learning
-        self._state_bits = np.full(agents, sum(math.log2(each.size) for each in layout.variables))
-        self._action_bits = np.log2([len(names) for names in layout.actions])
+        self._state_bits = layout.has_variable @ np.array([float(v.bits) for v in layout.variables])
+        actions = map(action_variables, layout.actions)
+        self._action_bits = np.array([sum(v.bits for v in own) for own in actions], np.float64)
         self._decisions, self._mail = np.zeros(agents), [0] * agents
         self._bits = np.zeros((3, agents))
         self._everywhere = np.ones((agents, copies), np.bool_)

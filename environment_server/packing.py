@@ -8,8 +8,9 @@ import numpy as np
 from environment_server.gathering import mean_over, sum_over
 from nearsight.protocol.bitpack import BitPacker
 from nearsight.protocol.messages import PackedRoster, WholeReward
+from nearsight.protocol.rows import packer_for
 from nearsight.specs import Variable
-from nearsight.view import Ids, Roster, States
+from nearsight.view import AnyStates, Ids, Roster
 from nearsight.world import Rewards
 
 
@@ -17,15 +18,15 @@ class RowPacker:
     """Packs arrays of [agent, variable, copy]: states, or actions."""
 
     def __init__(self, name: str, variables: Sequence[Variable], copies: int) -> None:
-        self._bits = BitPacker(name, [each.size for each in variables], copies)
-        self.periods = np.array([each.size if each.relative else 0 for each in variables])
-        """The size of each relative variable, and zero for the others."""
+        self._rows = packer_for(name, variables, copies)
+        self.periods = np.array([(each.size or -1) * each.relative for each in variables])
+        """As `gather` takes them."""
 
-    def together(self, values: States) -> bytes:
-        return self._bits.pack(values.reshape(-1, values.shape[2])).tobytes()
+    def together(self, values: AnyStates) -> bytes:
+        return self._rows.pack(values.reshape(-1, values.shape[2])).tobytes()
 
-    def by_agent(self, values: States) -> list[bytes]:
-        packed = self._bits.pack(values.reshape(-1, values.shape[2]))
+    def by_agent(self, values: AnyStates) -> list[bytes]:
+        packed = self._rows.pack(values.reshape(-1, values.shape[2]))
         return [rows.tobytes() for rows in packed.reshape(len(values), -1)]
 
 

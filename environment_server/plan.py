@@ -4,12 +4,12 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from environment_server.neighbourhoods.neighbourhood import Neighbourhood
-from nearsight.settings.experiment import Experiment
+from nearsight.settings.experiment import Experiment, as_number
 from nearsight.settings.named_files import replace_files
-from nearsight.specs import Brief
+from nearsight.specs import AgentIds, Brief
 from nearsight.world import Layout, World
 
 
@@ -46,11 +46,14 @@ class Plan:
 
     def brief(self, agent: int) -> Brief:
         layout, settings = self.world.layout, dict(self.experiment.learner)
+        view, mail = self.experiment.view, self.experiment.mail
+        reach = view.distance if mail.distance is None else mail.distance
+        everyone = (other for other in range(len(layout.agents)) if other != agent)
         return Brief(
             name=layout.agents[agent],
             id=agent,
             variables=layout.variables,
-            actions=tuple(layout.actions[agent]),
+            actions=layout.action_names[agent],
             most_actions=layout.most_actions,
             discount=float(layout.discount),
             reward_range=(float(layout.reward_range[0]), float(layout.reward_range[1])),
@@ -61,4 +64,18 @@ class Plan:
             seed=self.seed("learner", agent),
             record=self.experiment.training.record,
             mail_delay=self.experiment.mail.delay,
+            own_variables=tuple(sorted(layout.own_variables[agent]))
+            if layout.own_variables
+            else None,
+            real_actions=layout.real_actions[agent],
+            action_width=layout.action_width,
+            training_steps=self.experiment.training.steps,
+            neighbours=self._others_within(agent, view.distance),
+            recipients=tuple(everyone)
+            if mail.distance == "all"
+            else self._others_within(agent, reach),
         )
+
+    def _others_within(self, agent: int, distance: int | Literal["all", "auto"]) -> AgentIds | None:
+        rosters = None if distance == "auto" else self.neighbourhood.fixed(as_number(distance))
+        return tuple(rosters[agent].agents[1:, 0].tolist()) if rosters else None

@@ -10,7 +10,7 @@ and g, and `_rewards` is h.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +19,8 @@ from environment_server.gathering import gather
 from environment_server.packing import RewardPacker, RowPacker, pack_roster
 from environment_server.plan import Plan
 from nearsight.protocol.messages import PackedView, Tick, WholeReward
-from nearsight.specs import EVERYONE, Sight, Variable
-from nearsight.view import JointActions, Roster, States
+from nearsight.specs import EVERYONE, Sight, action_rows
+from nearsight.view import AnyStates, Roster
 from nearsight.world import Rewards, State
 
 
@@ -44,9 +44,9 @@ class ViewBuilder:
         self._distances = *astuple(sight), sight.states if reach == EVERYONE else reach
         self._everyone = np.arange(len(layout.agents), dtype=np.int16)[:, None]
         self._rosters: list[Sequence[Roster]] = []
-        action = Variable("action", layout.most_actions)
+        action = action_rows(layout.most_actions, layout.action_width)
         self._state_packer = RowPacker("states", layout.variables, copies)
-        self._action_packer = RowPacker("actions", [action], copies)
+        self._action_packer = RowPacker("actions", action, copies)
         self._reward_packer = RewardPacker(layout.reward_range[1], copies)
 
     def visibility(self, truth: State, rng: np.random.Generator) -> Visibility:
@@ -75,7 +75,7 @@ class ViewBuilder:
         self,
         batch: int,
         before: Visibility,
-        actions: JointActions,
+        actions: NDArray[Any],
         rewards: Rewards,
         now: Visibility,
         over: bool,
@@ -83,7 +83,7 @@ class ViewBuilder:
     ) -> Iterator[Tick]:
         """For each agent: its next view, and what those in sight when it acted did and earned."""
         terminated = now.truth.terminated
-        as_rows = actions.reshape(len(actions), 1, -1)
+        as_rows = actions.reshape(len(actions), -1, actions.shape[-1])
         joints = self._restricted(as_rows, before.actions, self._action_packer)
         parts = zip(self.views(now, before), joints, self._rewards(rewards, before), strict=True)
         for agent, (view, joint, reward) in enumerate(parts):
@@ -93,7 +93,7 @@ class ViewBuilder:
             yield Tick(batch, view, joint, actors, reward, ended, over, cut_short)
 
     def _restricted(
-        self, everyone: States, rosters: Sequence[Roster], packer: RowPacker
+        self, everyone: AnyStates, rosters: Sequence[Roster], packer: RowPacker
     ) -> Iterator[bytes]:
         """For each roster: the values of the agents in it, and of no others."""
         if self._neighbourhood.moving or packer.periods.any():

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from nearsight.learner import Episode, Learner
     from nearsight.settings.validation import InputFile, Section
     from nearsight.specs import Brief, Variable
-    from nearsight.view import NOBODY, Outcome, View
-    from nearsight.world import Layout, State, World
+    from nearsight.view import NOBODY, Letter, Outcome, View
+    from nearsight.world import Layout, LocalModel, State, World
 
 __all__ = [
     "NOBODY",
@@ -24,6 +24,8 @@ __all__ = [
     "InputFile",
     "Layout",
     "Learner",
+    "Letter",
+    "LocalModel",
     "Outcome",
     "Run",
     "RunFailed",

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, SupportsFloat, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,13 +12,13 @@ from nearsight.errors import BadInput
 from nearsight.settings.experiment import Experiment
 from nearsight.settings.validation import Section
 from nearsight.specs import Brief, Sight
-from nearsight.view import Actions, Letter, Outcome, View
+from nearsight.view import Letter, Outcome, View
 
 Arrays = dict[str, NDArray[Any]]
 
 OUT_OF_MEMORY = (
     "it filled its share of memory. Raise cluster.memory_mb, lower view.distance, or use "
-    'learner.name = "pairwise", whose tables stay small'
+    'learner.table = "auto", which keeps values small'
 )
 """A reason for `Learner.exhausted`."""
 
@@ -40,6 +40,7 @@ class Episode(Protocol):
     async def act(self, actions: ArrayLike, chances: ArrayLike | None = None) -> Outcome:
         """Take one action in each copy, and wait for what follows.
 
+        Actions are [copy], or [number, copy] for an agent with `brief.real_actions`.
         `chances` says how likely each was to be chosen. Only `training.record` needs that, and not
         for actions that come straight from `explore`.
         """
@@ -52,8 +53,11 @@ class Episode(Protocol):
         talk once the episode is over, but only while learning.
         """
 
-    def explore(self, actions: Actions, chance: float) -> Actions:
+    def explore(self, actions: NDArray[Any], chance: float) -> NDArray[Any]:
         """Swap actions for random allowed ones: with this probability, and if forbidden."""
+
+    def log(self, name: str, value: SupportsFloat) -> None:
+        """Note a figure, such as a loss, for the report. Only those from training are kept."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,8 @@ class Measures:
     """Bytes in its tables."""
     value_change: float | None = None
     """The most that any state's value has moved since the view last widened."""
+    value_function: str | None = None
+    """The form that its values take, for a learner whose agents each choose one."""
 
 
 class Learner(ABC):
@@ -81,10 +87,18 @@ class Learner(ABC):
     """Whether `measure` gives the `value_change` that the paper's stopping rule needs."""
     handles_macro_actions = True
     """False for a learner that takes every action to last one tick."""
+    handles_real_values = True
+    """False for a learner that needs all states and actions to be whole numbers."""
     exhausted: bool | str = False
     """To end training early and keep what has been learned, set this to True or to the reason."""
 
     def __init__(self, brief: Brief, settings: Any) -> None:
+        if brief.has_real_values and not self.handles_real_values:
+            raise BadInput(
+                f"This world has real-valued states or actions, and {brief.learner} needs whole "
+                'numbers. Use learner.name = "ppo". For an outside environment, world.bins or '
+                "world.observe can also make whole numbers of its states."
+            )
         self.brief = brief
         self.settings = settings
 

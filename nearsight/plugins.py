@@ -100,14 +100,14 @@ def _imports_code(filename: str) -> bool:
 
 
 def _member(source: str, name: str, kind: str, fits: Callable[[object], bool]) -> Any:
-    module = _load(source)
+    module = load_module(source)
     if not fits(found := getattr(module, name, None)):
         others = [key for key, each in vars(module).items() if key[0] != "_" and fits(each)]
         raise BadInput(f"{source} has no {kind} called {name!r}. {suggest(name, others)}")
     return found
 
 
-def _load(source: str) -> ModuleType:
+def load_module(source: str) -> ModuleType:
     is_file = source.endswith(".py")
     loading.append(source)
     usual = sys.dont_write_bytecode

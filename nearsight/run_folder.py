@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 FORMAT = 2
 """Format 1 lacks `code/`, and read graph tables as `world.literal = true` does."""
 SUMMARY_KEYS = "value value_ci95 distance world learner seed agents steps digest checkpoint"
+LOGGED_COLUMNS = "steps", "name", "mean", "lowest", "highest"
 LAST_SETTING = "cluster", "memory_mb"
 
 
@@ -25,6 +26,7 @@ class RunFolder:
         self.settings_file = self.folder / "experiment.toml"
         self.summary_file = self.folder / "summary.json"
         self.curve_file = self.folder / "curve.csv"
+        self.logged_file = self.folder / "logged.csv"
         self.checkpoints_folder = self.folder / "checkpoints"
         self.inputs_folder = self.folder / "inputs"
         self.code_folder = self.folder / "code"
@@ -87,6 +89,19 @@ class RunFolder:
         if not text.endswith(b"\n") or text.count(b"\n") != 1 + rows:
             raise BadInput(f"{self.curve_file} is damaged or missing. {self._mend}")
         return pd.read_csv(self.curve_file)
+
+    @property
+    def logged(self) -> "DataFrame":
+        """What learners gave to `episode.log`, as its mean, lowest and highest over the agents."""
+        import pandas as pd
+
+        if not self.logged_file.is_file():
+            return pd.DataFrame(columns=list(LOGGED_COLUMNS))
+        kinds = dict(zip(LOGGED_COLUMNS, (int, str, float, float, float), strict=True))
+        try:
+            return pd.read_csv(self.logged_file, usecols=kinds, dtype=kinds, na_filter=False)
+        except ValueError:
+            raise BadInput(f"{self.logged_file} is damaged. {self._mend}") from None
 
     @property
     def _mend(self) -> str:

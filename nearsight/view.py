@@ -13,6 +13,8 @@ NOBODY = -1
 Ids = Annotated[NDArray[np.int16], reads(np.int16, 2)]
 Distances = Annotated[NDArray[np.uint16], reads(np.uint16, 2)]
 States = Annotated[NDArray[np.unsignedinteger[Any]], reads(np.uint8, 3), reads(np.uint16, 3)]
+AnyStates = Annotated[NDArray[Any], reads(np.uint8, 3), reads(np.uint16, 3), reads(np.float32, 3)]
+"""States in a world that may have real variables."""
 Actions = Annotated[NDArray[np.uint8], reads(np.uint8, 1)]
 Allowed = Annotated[NDArray[np.bool_], reads(np.bool_, 2)]
 JointActions = Annotated[NDArray[np.uint8], reads(np.uint8, 2)]
@@ -50,7 +52,7 @@ class View:
     """What an agent sees before it acts."""
 
     roster: Roster
-    states: States
+    states: AnyStates
     """[slot, variable, copy]. Zero in empty slots."""
     allowed: Allowed | None = None
     """[action, copy]: the actions that may be taken. None allows all."""
@@ -77,14 +79,14 @@ class Joint:
     """The actions of the agents that were in sight when they chose them."""
 
     roster: Roster
-    actions: JointActions
-    """[slot, copy]. Zero in empty slots."""
+    actions: NDArray[Any]
+    """[slot, copy], or [slot, number, copy] in a world with real actions. Zero in empty slots."""
 
     def own(self) -> "Joint":
         return Joint(Roster(self.roster.agents[:1], self.roster.distances[:1]), self.actions[:1])
 
     def select(self, copies: NDArray[np.intp]) -> "Joint":
-        return Joint(self.roster.select(copies), self.actions.take(copies, axis=1))
+        return Joint(self.roster.select(copies), self.actions.take(copies, axis=-1))
 
 
 @dataclass(slots=True)

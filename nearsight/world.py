@@ -3,7 +3,7 @@
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar
 
@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from nearsight.kernels import reads
 from nearsight.settings.validation import Section
-from nearsight.specs import Variable
-from nearsight.view import JointActions, States
+from nearsight.specs import OwnActions, Variable
+from nearsight.view import AnyStates
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class Layout:
 
     agents: Sequence[str]
     variables: tuple[Variable, ...]
-    actions: Sequence[tuple[str, ...]]
-    """The names of each agent's actions."""
+    actions: Sequence[OwnActions]
+    """For each agent: the names of its actions, or a `Variable.real` for each number in one."""
     discount: float
     reward_range: tuple[float, float]
     graph: "nx.Graph[int] | None" = None
@@ -33,6 +33,28 @@ class Layout:
     """The number of ticks after which every episode terminates, if there is one."""
     macro_actions: bool = False
     """Whether agents skip ticks between decisions. Learners that cannot do so are refused."""
+    own_variables: Sequence[Collection[str]] | None = None
+    """The names of the variables that each agent has, if agents differ. The others read as 0."""
+
+    @functools.cached_property
+    def action_names(self) -> list[tuple[str, ...]]:
+        return [tuple(getattr(each, "name", each) for each in own) for own in self.actions]
+
+    @functools.cached_property
+    def real_actions(self) -> list[tuple[Variable, ...]]:
+        """Empty for an agent that chooses among names."""
+        return [tuple(each for each in own if isinstance(each, Variable)) for own in self.actions]
+
+    @functools.cached_property
+    def action_width(self) -> int:
+        return max(map(len, self.real_actions))
+
+    @functools.cached_property
+    def has_variable(self) -> NDArray[np.bool_]:
+        """[agent, variable]"""
+        names = [variable.name for variable in self.variables]
+        owned = self.own_variables or [names] * len(self.agents)
+        return np.array([np.isin(names, list(own)) for own in owned])
 
     @functools.cached_property
     def most_actions(self) -> int:
@@ -50,7 +72,7 @@ class Layout:
 class State:
     """All copies of a world at one tick."""
 
-    variables: States
+    variables: AnyStates
     """[agent, variable, copy]: what agents in sight can see."""
     hidden: Any = None
     """Whatever else the world needs. It never leaves the server."""
@@ -64,6 +86,8 @@ class State:
     """[agent, copy]: the same, but cut short, so learners still count what would have followed."""
     events: Mapping[str, float] = field(default_factory=dict)
     """How often things worth reporting happened on the way to this state, over all copies."""
+    results: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """Figures for each copy's episode so far. The summary has the mean of their last values."""
 
 
 Rewards = Annotated[NDArray[Any], reads(np.float32, 2), reads(np.uint8, 2)]
@@ -93,6 +117,8 @@ class World(ABC):
 
     Settings: ClassVar[type[Section]] = Section
     """The keys that the experiment's [world] table takes."""
+    slow: ClassVar[bool] = False
+    """Whether a step takes so long that its `defaults` should win over a learner's."""
     layout: Layout
 
     @abstractmethod
@@ -105,13 +131,23 @@ class World(ABC):
 
     @abstractmethod
     def step(
-        self, state: State, actions: JointActions, rng: np.random.Generator
+        self, state: State, actions: NDArray[Any], rng: np.random.Generator
     ) -> tuple[State, Rewards]:
-        """Apply actions, given as [agent, copy]. Return a new state and each local reward."""
+        """Apply actions, given as [agent, copy]. Return a new state and each local reward.
+
+        If any agent's action is real, they are [agent, number, copy], and a choice is number 0.
+        """
+
+    def reset_to_evaluate(self, episodes: range, rng: np.random.Generator) -> State:
+        """Start the episodes with these numbers in an evaluation, which may have fixed starts."""
+        return self.reset(len(episodes), rng)
 
     def defaults(self, learner: str) -> dict[str, Any]:
         """Settings that suit this world, by dotted key. The user's own settings win."""
         return {}
+
+    def use_workers(self, count: int) -> None:  # noqa: B027 - most worlds need none
+        """From now on it may step its copies in this many processes, with the same results."""
 
     def model(self) -> Sequence[LocalModel] | None:
         """The exact dynamics, one part per agent, for worlds that `nearsight solve` can solve."""

@@ -1,5 +1,6 @@
 """Keeps a log of what any learner does while it trains. The log is part of the saved state."""
 
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -52,7 +53,7 @@ class Recording(Learner):
 
     def measure(self) -> Measures:
         own = self.recorded.measure()
-        return Measures(own.memory + self._size, own.value_change)
+        return replace(own, memory=own.memory + self._size)
 
 
 class _Watched:

@@ -2,26 +2,30 @@
 
 import logging
 import os
-import pickle
 import resource
 import signal
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 import msgpack
+from pydantic import TypeAdapter
 
 from agent.confinement.access import Access
 from agent.confinement.layers import confine
+from agent.connection import take_part
 from agent.forking.order import ANSWER_FILE, ORDER_FILE, Order
+from agent.hooks import call_hook
 from nearsight.system.files import open_to_append
 from nearsight.system.process import keep_freed_memory, use_batch_scheduling
 from nearsight.system.signals import STOP_SIGNALS
 
+ORDERS = TypeAdapter(Order)
+TASKS: dict[str, Callable[..., object]] = {"agent": take_part, "hook": call_hook}
 ORPHAN_SECONDS = 0.5
 
 
@@ -31,7 +35,7 @@ def carry_out(
     code = 1
     try:
         _detach()
-        order: Order = pickle.loads((folder / ORDER_FILE).read_bytes())
+        order = ORDERS.validate_json((folder / ORDER_FILE).read_bytes())
         for stream in (1, 2):
             os.dup2(open_to_append(order.log), stream)
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
@@ -44,7 +48,7 @@ def carry_out(
                 confine(Access([*readable, *order.files], folder), layers)
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             threading.Thread(target=_exit_with, args=[fork_server], daemon=True).start()
-            msgpack.pack(order.task(), answer)
+            msgpack.pack(TASKS[order.task](*order.arguments), answer)
         code = 0
     except SystemExit as stop:
         print(f"The learner called sys.exit({stop.code!r}).", file=sys.stderr)

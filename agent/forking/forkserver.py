@@ -12,6 +12,7 @@ import os
 import select
 import shutil
 import signal
+import sys
 import traceback
 from pathlib import Path
 from typing import NoReturn
@@ -21,6 +22,7 @@ from agent.confinement.layers import available_layers
 from agent.forking.child import carry_out
 from agent.learner_source import LearnerSource
 from agent.learners import LEARNERS
+from nearsight.errors import BadInput
 from nearsight.plugin_code import code_of
 from nearsight.system.json_lines import Channel, channel_to_parent
 from nearsight.system.signals import STOP_SIGNALS
@@ -37,7 +39,6 @@ def main() -> NoReturn:
     children: dict[int, str] = {}
     try:
         launcher.send(layers := available_layers(folder))
-        importlib.import_module("agent.connection")
         _serve(launcher, folder, layers, children)
     except EOFError:
         pass
@@ -77,12 +78,15 @@ def _serve(launcher: Channel, folder: Path, layers: list[str], children: dict[in
 
 def _preload(learner: str) -> None:
     if learner in LEARNERS:
-        LearnerSource(learner)
+        with contextlib.suppress(BadInput):  # It needs an extra, as the child will say.
+            LearnerSource(learner)
     for module in sorted(code.imported) if (code := code_of(learner)) else ():
         package = module.partition(".")[0]
         if package in ("agent", *SHARED_LIBRARIES):
             with contextlib.suppress(ImportError):  # The learner's own import will explain.
                 importlib.import_module(module if package == "agent" else package)
+    if "torch" in sys.modules:  # Or each agent's first optimiser would load it: 1 s and 150 MB.
+        importlib.import_module("torch._dynamo")
 
 
 def _end_group(pid: int) -> None:

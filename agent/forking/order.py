@@ -1,16 +1,16 @@
 """What the launcher tells one forked process. It goes in a file, which no other process reads."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
-ORDER_FILE, ANSWER_FILE = "order", "answer"
+ORDER_FILE, ANSWER_FILE = "order.json", "answer.msgpack"
 
 
-@dataclass(frozen=True)
-class Order:
-    task: Callable[[], object]
-    """What it returns goes in the answer file, as msgpack."""
+class Order(NamedTuple):
+    task: str
+    """The name of one of the child's TASKS. What that returns goes in the answer file."""
+    arguments: Sequence[Any]
     log: Path
     confined: bool
     files: Sequence[Path] = ()

@@ -11,10 +11,13 @@ LEARNERS = {
     "max-plus": "agent.learners.max_plus:MaxPlus",
     "actor-critic": "agent.learners.actor_critic:ActorCritic",
     "poem": "agent.learners.poem:PoEM",
+    "ppo": "agent.learners.ppo:PPO",
     "controller": "agent.learners.fixed_controller:FixedController",
+    "constant": "agent.learners.constant:Constant",
     "random": "agent.learners.random_actions:RandomActions",
     "rule": "agent.learners.rule:Rule",
 }
+SLOW_TO_LOAD = {"ppo"}
 
 
 def find_learner(name: str) -> type[Learner]:

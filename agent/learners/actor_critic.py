@@ -42,6 +42,7 @@ class ActorCritic(Learner):
 
     settings: Settings
     handles_macro_actions = False
+    handles_real_values = False
     defaults: ClassVar[dict[str, Any]] = {
         "view.reward": "own",
         "training.steps": 1_200_000,

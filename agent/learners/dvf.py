@@ -6,16 +6,15 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from agent.learners.tabular import Tabular
-from nearsight.kernels import Indices
 from nearsight.learner import Episode
 from nearsight.view import Letter, Outcome, View
 
 
 class Transition(NamedTuple):
     view: View
-    state: Indices
+    state: Any
     outcome: Outcome
-    next_state: Indices
+    next_state: Any
     letters: list[Letter]
     """The neighbours' values of their own next states."""
 
@@ -28,7 +27,7 @@ class DistributedValues(Tabular):
     defaults: ClassVar[dict[str, Any]] = {"view.reward": "own"}
 
     async def play(self, episode: Episode) -> None:
-        q = self.table(episode)
+        q = self.q_function(episode)
         exploration = self.settings.exploration(episode)
         state = q.rows(episode.view, episode.learning)
         awaiting_mail: deque[Transition] = deque()

@@ -19,6 +19,7 @@ class FixedController(ControllerLearner):
         noise: Probability = 0.0
 
     settings: Settings
+    handles_real_values = False
     defaults: ClassVar[dict[str, Any]] = {"training.steps": 0, "view.distance": 0}
     controller: Controller | None = None
 

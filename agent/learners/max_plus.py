@@ -64,6 +64,7 @@ class MaxPlus(Learner):
 
     settings: Settings
     handles_macro_actions = False
+    handles_real_values = False
     defaults: ClassVar[dict[str, Any]] = {"view.reward": "own", "training.steps": 5_000_000}
 
     def __init__(self, brief: Brief, settings: Settings) -> None:

@@ -10,7 +10,7 @@ class PJA(Tabular):
     handles_macro_actions = False  # There is no joint action when agents choose at different ticks.
 
     async def play(self, episode: Episode) -> None:
-        q = self.table(episode)
+        q = self.q_function(episode)
         exploration = self.settings.exploration(episode)
         view = episode.view
         state = q.rows(view, episode.learning)

@@ -48,6 +48,7 @@ class PoEM(ControllerLearner):
         fewest_episodes: Annotated[float, Field(ge=2 * FEWEST_BATCHES)] = 100.0
 
     settings: Settings
+    handles_real_values = False
     defaults: ClassVar[dict[str, Any]] = {
         "view.distance": 0,
         "view.reward": "global",

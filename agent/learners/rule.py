@@ -59,6 +59,7 @@ class Rule(Learner):
         rule: str = ""
 
     settings: Settings
+    handles_real_values = False
     defaults: ClassVar[dict[str, Any]] = {"training.steps": 0}
 
     async def play(self, episode: Episode) -> None:

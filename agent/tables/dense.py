@@ -9,14 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.indexing import NO_ROWS, mixed_radix, place_values
-from agent.tables.q_table import QTable, TableOptions
+from agent.tables.q_table import UNTRIED, QTable, TableOptions
 from agent.tables.update_rule import ENTRY, Entries
-from nearsight.kernels import Indices, inline, kernel, reads, writes
+from nearsight.kernels import Floats, Indices, inline, kernel, reads, writes
 from nearsight.learner import Arrays
 from nearsight.specs import Sight
-from nearsight.view import Joint, View
-
-UNTRIED = np.float32(-np.inf)
+from nearsight.view import Actions, Joint, View
 
 
 class DenseTable(QTable):
@@ -59,6 +57,10 @@ class DenseTable(QTable):
 
     def _refresh_best(self, moved: Indices) -> None:
         _refresh(moved, self.entries, self._own_action, self.best_values, self.best_actions)
+
+    def _tried(self) -> tuple[NDArray[Any], Actions, Floats]:
+        rows, joints = np.divmod(tried := np.flatnonzero(self.entries["visits"]), self._width)
+        return rows, self._own_action[joints], self.entries["value"][tried]
 
     def project(self, view: View, joint: Joint) -> Entries:
         # Slots go by distance, so this table's agents come first. Later slots are ignored.

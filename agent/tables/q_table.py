@@ -1,6 +1,7 @@
 """What every Q table does, however it stores its entries."""
 
-from abc import ABC, abstractmethod
+import functools
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
@@ -8,11 +9,15 @@ from typing import Annotated, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from agent.tables.q_function import EntryKeys, QFunction
 from agent.tables.update_rule import Entries, StepSettings, q_update
 from nearsight.kernels import Floats, Indices, kernel, reads
 from nearsight.learner import Arrays
 from nearsight.specs import Brief, Sight
 from nearsight.view import Actions, Joint, Outcome, View
+
+UNTRIED = np.float32(-np.inf)
+ROUNDING = np.float32(1e-6)
 
 
 @dataclass(frozen=True)
@@ -24,14 +29,13 @@ class TableOptions:
     """The most visits that an entry inherits at each widening. The last number repeats."""
 
 
-class QTable(ABC):
+class QTable(QFunction[Indices]):
     """Q(visible states, visible joint action): a row per state, an entry per joint action.
 
     Values start at zero. Only entries that have been tried compete to be a row's best.
     """
 
-    full = False
-    """Whether the table has reached its memory limit, and so stopped learning."""
+    kind = "table"
     entries: Entries
     best_values: Floats
     best_actions: Actions
@@ -40,46 +44,59 @@ class QTable(ABC):
         self.options = options
         self.sight = sight
 
-    @abstractmethod
-    def rows(self, view: View, grow: bool) -> Indices:
-        """Each copy's row. Without `grow`, rows that are new last only until the next call."""
-
     def best_value(self, rows: Indices) -> Floats:
         return _look_up(self.best_values, rows)
 
     def backup(self, outcome: Outcome, next_rows: Indices) -> Floats:
-        """r + γ max Q(s', ·)"""
         if isinstance(outcome.discount, float):  # One pass in place of three.
             return _backup(outcome.reward, outcome.discount, self.best_values, next_rows)
-        return outcome.reward + outcome.discount * self.best_value(next_rows)
+        return super().backup(outcome, next_rows)
 
     def best_action(self, rows: Indices) -> Actions:
-        """The agent's own part of each row's best joint action."""
         return _look_up(self.best_actions, rows)
 
-    def update(self, rows: Indices, view: View, joint: Joint, targets: Floats) -> None:
+    def update_entries(self, chosen: EntryKeys, targets: Floats) -> None:
         """Move each entry that was visited towards the mean of its copies' targets."""
-        visited = self.chosen_entries(rows, view, joint)
-        self.update_entries(visited, targets if view.deciding is None else targets[view.deciding])
-
-    def update_entries(self, visited: Indices, targets: Floats) -> None:
-        moved = q_update(self.entries_in_use, visited, targets, *self.options.steps.rates)
+        moved = q_update(self.entries_in_use, chosen[0], targets, *self.options.steps.rates)
         self._refresh_best(moved)
 
     @property
     def entries_in_use(self) -> Entries:
         return self.entries
 
-    def chosen_entries(self, rows: Indices, view: View, joint: Joint) -> Indices:
-        """The entry of each copy in which the agent decided. Empty once the table is full."""
+    def chosen_entries(self, rows: Indices, view: View, joint: Joint) -> EntryKeys:
         if not self.options.joint_actions:
             joint = joint.own()
         if view.deciding is not None:
             chose = np.flatnonzero(view.deciding)
             if not len(chose):
-                return rows[:0]
+                return rows[None, :0]
             rows, view, joint = rows[chose], view.select(chose), joint.select(chose)
-        return self._visit(rows, view, joint)
+        return self._visit(rows, view, joint)[None]
+
+    def own_action_values(self, view: View) -> NDArray[np.float32]:
+        """[own action, copy], with the table's own choice highest. Learning must be over."""
+        rows, tried = self.rows(view, grow=False), self._best_by_own_action
+        values = tried.take(rows, axis=1, mode="clip")
+        best = self.best_value(rows)
+        ceiling = best - ROUNDING * (1 + abs(best))
+        lowest = np.where(values == UNTRIED, ceiling, values).min(axis=0)
+        values = np.minimum(np.maximum(values, lowest), ceiling)
+        values[self.best_action(rows), np.arange(len(rows))] = best
+        return np.asarray(values)
+
+    @functools.cached_property
+    def _best_by_own_action(self) -> NDArray[np.float32]:
+        """[own action, row]. A last row with nothing tried stands for all that are new."""
+        rows, actions, values = self._tried()
+        shape = len(self.options.brief.actions), int(rows.max(initial=0)) + 2
+        best = np.full(shape, UNTRIED)
+        np.maximum.at(best, (actions, rows), values)
+        return best
+
+    @abstractmethod
+    def _tried(self) -> tuple[NDArray[Any], Actions, Floats]:
+        """The row, own action and value of each entry that has been tried."""
 
     @abstractmethod
     def _refresh_best(self, moved: Indices) -> None:
@@ -93,22 +110,11 @@ class QTable(ABC):
     def project(self, view: View, joint: Joint) -> Entries:
         """This table's entries for a wider view: what a wider table inherits."""
 
-    @abstractmethod
-    def save(self) -> Arrays: ...
-
     @classmethod
     @abstractmethod
     def restored(
         cls, options: TableOptions, saved: Arrays, narrower: Sequence["QTable"]
     ) -> Self: ...
-
-    @property
-    @abstractmethod
-    def memory(self) -> int: ...
-
-    def value_change(self) -> float | None:
-        """The paper's stopping measure: the most that a row's value differs from the narrower."""
-        return None
 
 
 @kernel

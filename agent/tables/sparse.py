@@ -11,7 +11,7 @@ from agent.tables.fingerprints import entry_keys, state_keys
 from agent.tables.key_index import ABSENT, BYTES_PER_KEY, KeyIndex
 from agent.tables.q_table import QTable, TableOptions
 from agent.tables.update_rule import ENTRY, Entries
-from nearsight.kernels import Indices, Integers, kernel, writes
+from nearsight.kernels import Floats, Indices, Integers, kernel, writes
 from nearsight.learner import Arrays
 from nearsight.limits import MAX_COPIES
 from nearsight.specs import Sight
@@ -50,6 +50,11 @@ class SparseTable(QTable):
         self.best_actions = np.zeros(capacity, np.uint8)
         self._links = np.zeros(capacity, LINK)
         self.entries = np.zeros(capacity, ENTRY)
+
+    @staticmethod
+    def size(rows: int, width: int) -> int:
+        """The bytes that it takes once everything has been visited."""
+        return rows * (ROW_BYTES + width * ENTRY_BYTES)
 
     @property
     def memory(self) -> int:
@@ -100,6 +105,10 @@ class SparseTable(QTable):
     def _refresh_best(self, moved: Indices) -> None:
         bests = self.best_values, self.best_actions
         _refresh(moved, self._rows, self._links, self.entries, *bests)
+
+    def _tried(self) -> tuple[Indices, Actions, Floats]:
+        links = self._links[1 : self._entry_index.count]
+        return links["row"], links["own_action"], self.entries_in_use["value"][1:]
 
     def project(self, view: View, joint: Joint) -> Entries:
         found = self._entry_index.find(entry_keys(view, joint, self.sight, self._relative))

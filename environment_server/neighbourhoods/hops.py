@@ -8,7 +8,7 @@ import numpy as np
 
 from environment_server.neighbourhoods.neighbourhood import Neighbourhood
 from nearsight.specs import EVERYONE
-from nearsight.view import Roster, States
+from nearsight.view import AnyStates, Roster
 
 
 class Hops(Neighbourhood):
@@ -18,7 +18,12 @@ class Hops(Neighbourhood):
         self._graph = nx.Graph(graph)  # Sight ignores direction.
         self.within = functools.cache(self._within)
 
-    def rosters(self, states: States, distance: int, rng: np.random.Generator) -> Sequence[Roster]:
+    def rosters(
+        self, states: AnyStates, distance: int, rng: np.random.Generator
+    ) -> Sequence[Roster]:
+        return self.within(distance)
+
+    def fixed(self, distance: int) -> Sequence[Roster]:
         return self.within(distance)
 
     def widest(self) -> int:

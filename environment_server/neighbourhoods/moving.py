@@ -13,7 +13,7 @@ from nearsight.kernels import Key, draw, fresh_key, inline, kernel, reads, write
 from nearsight.limits import MAX_AGENTS, MAX_SIGHTINGS
 from nearsight.settings.experiment import ViewSettings
 from nearsight.settings.validation import suggest
-from nearsight.view import Distances, Ids, Roster, States
+from nearsight.view import AnyStates, Distances, Ids, Roster
 from nearsight.world import Layout
 
 Sightings = Annotated[NDArray[np.uint32], writes(np.uint32, 3)]
@@ -31,18 +31,21 @@ class Moving(Neighbourhood):
         self._slots = 1
         by_state = view.miss if isinstance(view.miss, dict) else {}
         self._miss = [self.by_value("view.miss", *each) for each in by_state.items()]
-        if view.miss and not isinstance(view.miss, dict):
-            self._miss = [(0, np.full(layout.variables[0].size, view.miss, np.float32))]
+        self._always_miss = 0 if isinstance(view.miss, dict) else view.miss
 
     @abstractmethod
     def _search(
-        self, states: States, distance: int, miss: MissProbabilities, key: Key, found: Sightings
+        self, states: AnyStates, distance: int, miss: MissProbabilities, key: Key, found: Sightings
     ) -> int:
         """Call `store_roster` for each agent and copy. Return the most slots that any needed."""
 
-    def rosters(self, states: States, distance: int, rng: np.random.Generator) -> Sequence[Roster]:
+    def rosters(
+        self, states: AnyStates, distance: int, rng: np.random.Generator
+    ) -> Sequence[Roster]:
         agents, _, copies = states.shape
-        probabilities = [by_value[states[:, variable]] for variable, by_value in self._miss]
+        probabilities = [looked_up(states, *each) for each in self._miss]
+        if self._always_miss:
+            probabilities = [np.full((agents, copies), self._always_miss, np.float32)]
         miss = np.max(probabilities, axis=0) if probabilities else np.empty((0, 0), np.float32)
         key = fresh_key(rng)
         while True:
@@ -72,6 +75,8 @@ class Moving(Neighbourhood):
         """A variable's index, and an array that holds the number given for each of its values."""
         index = self.variable(setting, name)
         variable = self._layout.variables[index]
+        if variable.is_real:
+            raise BadInput(f"{setting}: {name} is a real number, so its values cannot be listed.")
         labels = [str(label).lower() for label in variable.labels or range(variable.size)]
         table = np.zeros(variable.size, np.float32)
         for value, number in numbers.items():
@@ -81,6 +86,13 @@ class Moving(Neighbourhood):
                 )
             table[labels.index(label)] = number
         return index, table
+
+
+def looked_up(
+    states: AnyStates, variable: int, by_value: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    """[agent, copy]. Among real variables, a whole one is held as a float."""
+    return by_value[states[:, variable].astype(np.intp)]
 
 
 @inline

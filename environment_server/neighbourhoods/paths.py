@@ -12,11 +12,12 @@ from environment_server.neighbourhoods.moving import (
     MissProbabilities,
     Moving,
     Sightings,
+    looked_up,
     store_roster,
 )
 from nearsight.kernels import Integers, Key, kernel, reads
 from nearsight.settings.experiment import ViewSettings
-from nearsight.view import States
+from nearsight.view import AnyStates
 from nearsight.world import Layout
 
 
@@ -39,11 +40,11 @@ class Paths(Moving):
         return len(self._graph) - 1 if self._through else Hops(self._graph).widest()
 
     def _search(
-        self, states: States, distance: int, miss: MissProbabilities, key: Key, found: Sightings
+        self, states: AnyStates, distance: int, miss: MissProbabilities, key: Key, found: Sightings
     ) -> int:
         clear = np.ones(states[:, 0].shape, np.bool_)
-        for variable, by_value in self._through:
-            clear &= by_value[states[:, variable]] > 0
+        for each in self._through:
+            clear &= looked_up(states, *each) > 0
         return _search(self._first_link, self._links, clear, distance, miss, key, found)
 
 

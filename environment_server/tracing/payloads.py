@@ -10,20 +10,22 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from environment_server.plan import Plan
 from environment_server.views import Visibility
 from nearsight.protocol import messages as m
 from nearsight.protocol.bitpack import BitPacker
+from nearsight.protocol.rows import packer_for
 from nearsight.protocol.wire import KINDS
-from nearsight.view import JointActions
+from nearsight.specs import action_rows
 from nearsight.world import Rewards
 
 
 class Truth(NamedTuple):
     now: Visibility
     before: Visibility | None = None
-    actions: JointActions | None = None
+    actions: NDArray[Any] | None = None
     rewards: Rewards | None = None
 
 
@@ -58,7 +60,7 @@ class Sampler:
     def _truth(self, truth: Truth, kept: slice) -> dict[str, Any]:
         facts: dict[str, Any] = {"states": truth.now.truth.variables[..., kept].tobytes()}
         if truth.before and truth.actions is not None and truth.rewards is not None:
-            facts["actions"] = truth.actions[:, kept].tobytes()
+            facts["actions"] = truth.actions[..., kept].tobytes()
             facts["rewards"] = truth.rewards[:, kept].astype(np.float32).tobytes()
             if self._moving and truth.before.rewards is not truth.before.states:
                 # No message shows these rosters, and random misses may have shaped them.
@@ -71,8 +73,9 @@ class Sampler:
 class _FirstCopy:
     def __init__(self, plan: Plan, copies: int) -> None:
         self._copies, self._roster_width = copies, copies if plan.neighbourhood.moving else 1
-        self._states = BitPacker("states", [each.size for each in plan.layout.variables], copies)
-        self._actions = BitPacker("actions", [plan.layout.most_actions], copies)
+        self._states = packer_for("states", plan.layout.variables, copies)
+        rows = action_rows(plan.layout.most_actions, plan.layout.action_width)
+        self._actions = packer_for("actions", rows, copies)
         self._sums = functools.cache(lambda size: BitPacker("reward", [size], copies))
 
     def of(self, message: m.Message) -> m.Message:

@@ -114,7 +114,8 @@ def _description(plan: Plan) -> dict[str, Any]:
         "began": time.time(),
         "agents": list(layout.agents),
         "variables": [asdict(variable) for variable in layout.variables],
-        "actions": list(layout.actions),
+        "actions": layout.action_names,
+        "real_actions": [list(map(asdict, own)) for own in layout.real_actions],
         "links": None
         if layout.graph is None
         else [list(map(int, e)) for e in layout.graph.edges()],

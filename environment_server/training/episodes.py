@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from environment_server.information import Information, InformationMeter
+from environment_server.joint_actions import ActionJoiner
 from environment_server.mail import MailRouter
 from environment_server.plan import Plan
 from environment_server.rounds import AgentFault, Rounds, all_of_kind, in_turns
@@ -17,10 +18,8 @@ from environment_server.tracing.recorder import RoundContext
 from environment_server.training.journal import Journal
 from environment_server.views import ViewBuilder, Visibility
 from environment_server.worlds.guard import WorldGuard
-from nearsight.protocol.bitpack import BitPacker, OutOfRange
 from nearsight.protocol.messages import MAX_BATCHES, Act, Begin, Done, Inbox, Message, Post, Request
 from nearsight.specs import Sight, state_dtype
-from nearsight.view import JointActions
 from nearsight.world import Rewards, State
 
 SMALLEST_SPLIT = 8192
@@ -37,6 +36,8 @@ class EpisodeSpec:
     """With none, the episode is over as it begins: agents see no world, and can only send mail."""
     learning: bool
     progress: float = 1.0
+    first_evaluated: int | None = None
+    """In evaluation: the number of the first copy's episode."""
     secret: int | None = None
     """Changes the random numbers of the world, sight and mail, and not those of the agents."""
 
@@ -48,6 +49,12 @@ class EpisodeResult:
     steps: int = 0
     mail_rounds: int = 0
     events: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    results: defaultdict[str, list[NDArray[np.float64]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    """The world's own figures for each copy, by batch."""
+    logged: list[dict[str, float]] = field(default_factory=list)
+    """What each agent logged, in each batch."""
     information: Information = field(default_factory=Information)
     exhausted: dict[int, str] = field(default_factory=dict)
     """The agents that can learn no more, each with its reason, which may be empty."""
@@ -100,28 +107,37 @@ class _Batch:
         self._context = functools.partial(
             RoundContext, phase, journal.episodes, journal.ticks, index, self._copies
         )
+        earlier_copies = index * (spec.copies - self._copies)
+        self._first = (
+            None if spec.first_evaluated is None else spec.first_evaluated + earlier_copies
+        )
         self._tick = 0
         self._now: Visibility
 
     async def play(self) -> None:
         plan, builder = self._plan, self._builder
-        world = WorldGuard(plan.world, self._copies, plan.seed("world", *self._place))
-        packer = BitPacker("actions", list(map(len, plan.layout.actions)), self._copies)
-        over = world.over
+        world = WorldGuard(plan.world, self._copies, plan.seed("world", *self._place), self._first)
+        joiner = ActionJoiner(plan.layout, self._copies)
+        over, last_tick = world.over, self._spec.ticks
+        if with_results := world.state.results and not self._spec.learning:
+            # They are not discounted, so they need the ticks that add nothing to the value.
+            last_tick = max(last_tick, plan.experiment.training.episode_ticks)
         replies = await self._begin(world.state, over)
         while not over:
-            actions = _joint_action(all_of_kind(Act, replies), packer, world.state)
+            actions = joiner.join(all_of_kind(Act, replies), world.state)
             finished = world.finished
             rewards = world.step(actions, self._returns)
             self._meter.count_tick(self._now, finished, whole_rewards=rewards.itemsize == 1)
             before, self._now = self._now, builder.visibility(world.state, self._sight_rng)
             self._tick += 1
             self._count_step(world.state, rewards)
-            over = world.over or self._tick == self._spec.ticks
+            over = world.over or self._tick == last_tick
             ticks = builder.ticks(
                 self._index, before, actions, rewards, self._now, over, world.just_truncated
             )
             replies = await self._ask(ticks, Truth(self._now, before, actions, rewards), over)
+        for name, figures in world.results().items() if with_results else ():
+            self._result.results[name].append(figures)
         self._result.cut_off |= not world.over
         self._end(replies)
 
@@ -170,6 +186,7 @@ class _Batch:
         self._result.exhausted |= {
             n: done.reason or "" for n, done in enumerate(dones) if done.exhausted
         }
+        self._result.logged += [done.logged for done in dones if done.logged]
         self._result.information.add(self._meter.totals())
 
 
@@ -186,21 +203,3 @@ def _posts(replies: list[Message]) -> list[Post]:
         f"it {did} {len(posts)} of the {len(replies)} agents did. All must call talk() equally "
         "often, with {} if they have nothing to say",
     )
-
-
-def _joint_action(acts: list[Act], packer: BitPacker, state: State) -> JointActions:
-    for agent, act in enumerate(acts):
-        if len(act.actions) != packer.row_bytes:
-            raise AgentFault(
-                agent, f"its actions take {len(act.actions)} bytes, not {packer.row_bytes}"
-            )
-    try:
-        actions = packer.unpack(b"".join([act.actions for act in acts]), len(acts))
-    except OutOfRange as error:
-        raise AgentFault(error.row, "it chose an action that it does not have") from None
-    deciding = True if state.deciding is None else state.deciding
-    if state.allowed is not None:
-        allowed = np.take_along_axis(state.allowed, actions[:, None], axis=1)[:, 0]
-        for agent in np.flatnonzero((deciding & ~allowed).any(axis=1)).tolist():
-            raise AgentFault(agent, "it chose an action that was not allowed")
-    return actions if state.deciding is None else actions * state.deciding

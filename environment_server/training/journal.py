@@ -9,11 +9,27 @@ from environment_server.information import Information
 CURVE_POINTS = 500
 
 
+class Tally(BaseModel):
+    """Of one figure that agents logged."""
+
+    count: int = 0
+    mean: float = 0
+    lowest: float = 0
+    highest: float = 0
+
+    def add(self, value: float) -> None:
+        self.lowest = min(self.lowest, value) if self.count else value
+        self.highest = max(self.highest, value) if self.count else value
+        self.count += 1
+        self.mean += value / self.count - self.mean / self.count
+
+
 class CurvePoint(BaseModel):
     steps: int
     seconds: float
     episodes: int
     total_return: float
+    logged: dict[str, Tally] = Field(default_factory=dict)
 
 
 class Training(BaseModel):
@@ -47,6 +63,8 @@ class Evaluation(BaseModel):
     """The mean returns of equal blocks of episodes, from which intervals are worked out."""
     events: dict[str, float] = Field(default_factory=dict)
     """How often each happened, per agent-step."""
+    results: dict[str, tuple[float, list[float]]] = Field(default_factory=dict)
+    """The world's own figures: the mean of each over episodes, and over blocks of them."""
     tail: tuple[float, float] = (0, 0)
     """The least and the most that the ticks after the last one played could add to the value."""
     bits_per_decision: dict[str, float] | None = None
@@ -59,6 +77,8 @@ class Saving(BaseModel):
     digest: str = ""
     memory: int = 0
     value_change: float | None = None
+    value_functions: dict[str, list[int]] = Field(default_factory=dict)
+    """The agents that use each form of value, for learners that report one."""
 
 
 class Loading(BaseModel):

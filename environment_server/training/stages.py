@@ -24,9 +24,11 @@ from environment_server.training.journal import (
     Loading,
     MailRounds,
     Saving,
+    Tally,
     Training,
 )
 from nearsight.errors import BadInput
+from nearsight.limits import MAX_LOGGED_NAMES
 from nearsight.protocol.messages import CHUNK_BYTES, PROTOCOL, Chunk, Load, Ready, Save, Welcome
 
 StageRecord = TypeVar("StageRecord", Training, MailRounds, Evaluation, Saving, Loading)
@@ -142,7 +144,9 @@ class Stages:
             self.activity, self.fraction = "Evaluating", done / settings.episodes
             copies = min(settings.copies, settings.episodes - done)
             place = "evaluation", draw, done
-            spec = EpisodeSpec(place, sight, copies, ticks, learning=False, secret=secret)
+            spec = EpisodeSpec(
+                place, sight, copies, ticks, False, first_evaluated=done, secret=secret
+            )
             with self._rounds.recorder.paused() if secret else contextlib.nullcontext():
                 results.append(await play_episode(self.plan, self._rounds, self.journal, spec))
         return summarise_evaluation(results, layout, ticks)
@@ -196,6 +200,9 @@ class Stages:
             changes = [chunk.value_change for chunk in chunks if chunk.value_change is not None]
             record.checkpoint, record.value_change = number, max(changes, default=None)
             record.memory = sum(chunk.memory for chunk in chunks)
+            for agent, chunk in enumerate(chunks):
+                if chunk.value_function:
+                    record.value_functions.setdefault(chunk.value_function, []).append(agent)
             record.digest = hashlib.sha256(b"".join(each.digest() for each in hashes)).hexdigest()
         self.checkpoint, now = number, self._clock()
         self._checkpoint_due = now + max(
@@ -226,6 +233,10 @@ def _count_episode(
     point.steps, point.seconds = record.steps, record.seconds
     point.episodes += len(result.returns)
     point.total_return += float(result.returns.sum())
+    for figures in result.logged:
+        for name, value in figures.items():
+            if name in point.logged or len(point.logged) < MAX_LOGGED_NAMES:
+                point.logged.setdefault(name, Tally()).add(value)
 
 
 def _first_reason(result: EpisodeResult) -> str:

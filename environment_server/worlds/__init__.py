@@ -9,6 +9,7 @@ WORLDS = {
     "highway": "environment_server.worlds.highway:Highway",
     "wireless": "environment_server.worlds.wireless:Wireless",
     "rescue": "environment_server.worlds.rescue:Rescue",
+    "platoon": "environment_server.worlds.platoon:Platoon",
     "dpomdp": "environment_server.worlds.dpomdp.world:Dpomdp",
     "pettingzoo": "environment_server.worlds.petting_zoo.world:PettingZoo",
 }

@@ -12,19 +12,23 @@ from nearsight.errors import BadInput, RunFailed
 from nearsight.kernels import BLOCK, kernel, writes
 from nearsight.plugins import failure
 from nearsight.protocol.bitpack import all_below
+from nearsight.protocol.rows import Ranges
 from nearsight.specs import state_dtype
-from nearsight.view import JointActions, States
+from nearsight.view import AnyStates
 from nearsight.world import Rewards, State, World
 
 Mask = NDArray[np.bool_]
 
 
 class WorldGuard:
-    def __init__(self, world: World, copies: int, seed: int) -> None:
+    def __init__(
+        self, world: World, copies: int, seed: int, first_evaluated: int | None = None
+    ) -> None:
         self._world, self._layout = world, world.layout
         self._shape = len(world.layout.agents), copies
         self._sizes = np.array([variable.size for variable in world.layout.variables])
         self._dtype = state_dtype(world.layout.variables)
+        self._ranges = Ranges(world.layout.variables)
         self._rng = np.random.default_rng(seed)
         self._tick = 0
         self._macro_actions = world.layout.macro_actions
@@ -32,15 +36,18 @@ class WorldGuard:
         """Who has terminated or been truncated."""
         self.just_truncated: Mask | None = None
         """Who was truncated on this tick, with no macro-action left unfinished."""
-        self.state: State = self._checked(
-            self._call(watchdog.RESET, world.reset, copies, self._rng), None
-        )
+        if first_evaluated is None:
+            first = self._call(watchdog.RESET, world.reset, copies, self._rng)
+        else:
+            episodes = range(first_evaluated, first_evaluated + copies)
+            first = self._call(watchdog.RESET, world.reset_to_evaluate, episodes, self._rng)
+        self.state: State = self._checked(first, None)
 
     @property
     def over(self) -> bool:
         return self.finished is not None and bool(self.finished.all())
 
-    def step(self, actions: JointActions, returns: NDArray[np.float64]) -> Rewards:
+    def step(self, actions: NDArray[Any], returns: NDArray[np.float64]) -> Rewards:
         """Advance one tick, and add the team's discounted mean reward to `returns`."""
         result = self._call(watchdog.STEP, self._world.step, self.state, actions, self._rng)
         if not (isinstance(result, tuple) and len(result) == 2):
@@ -59,6 +66,14 @@ class WorldGuard:
         self._tick += 1
         self.state = self._checked(state, self.state.terminated)
         return rewards
+
+    def results(self) -> dict[str, NDArray[np.float64]]:
+        figures = {}
+        for name, given in self.state.results.items():
+            figures[name] = self._array(f"the result {name}", given, np.float64, self._shape[1:])
+            if not np.isfinite(figures[name]).all():
+                raise self._fault(f"no finite value for the result {name} by the episode's end")
+        return figures
 
     def _call(self, call: int, method: Callable[..., Any], *arguments: object) -> Any:
         watchdog.mark(call)
@@ -91,9 +106,8 @@ class WorldGuard:
         if self.finished is not None:
             deciding = ~self.finished if deciding is None else deciding & ~self.finished
         allowed = None if state.allowed is None else self._allowed(state.allowed, deciding)
-        return State(
-            variables, state.hidden, allowed, deciding, terminated, truncated, state.events
-        )
+        masks = allowed, deciding, terminated, truncated
+        return State(variables, state.hidden, *masks, state.events, state.results)
 
     def _note_time_limits(self, deciding: Mask | None, just_truncated: Mask | None) -> None:
         """A truncated agent that is not deciding is in a macro-action only if the world has any."""
@@ -120,17 +134,21 @@ class WorldGuard:
     def _mask(self, name: str, given: Mask | None) -> Mask | None:
         return None if given is None else self._array(name, given, np.bool_, self._shape)
 
-    def _variables(self, given: States) -> States:
+    def _variables(self, given: AnyStates) -> AnyStates:
         shape = self._shape[0], len(self._sizes), self._shape[1]
+        owned: Mask | bool = True
+        if self._layout.own_variables:
+            owned = self._layout.has_variable[..., None]
+            given = np.where(owned, self._array("variables", given, given.dtype, shape), 0)
         variables = self._array("variables", given, self._dtype, shape)
-        survived_cast = given.dtype == self._dtype or np.array_equal(variables, given)
-        rows = variables.reshape(-1, shape[2])
-        if not (survived_cast and all_below(rows, self._sizes)):
-            for index, variable in enumerate(self._layout.variables):
-                for value in np.setdiff1d(given[:, index], np.arange(variable.size)):
-                    raise self._fault(
-                        f"{variable.name} = {value}, outside 0 to {variable.size - 1}"
-                    )
+        if self._dtype.kind == "f":
+            fault = self._ranges.fault(variables, owned)
+        else:
+            survived_cast = given.dtype == self._dtype or np.array_equal(variables, given)
+            valid = survived_cast and all_below(variables.reshape(-1, shape[2]), self._sizes)
+            fault = None if valid else self._ranges.fault(given)
+        if fault:
+            raise self._fault(fault)
         return variables
 
     def _array(self, name: str, given: Any, dtype: Any, shape: tuple[int, ...]) -> NDArray[Any]:

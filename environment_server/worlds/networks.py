@@ -12,7 +12,7 @@ from nearsight.limits import MAX_AGENTS
 from nearsight.settings.validation import InputFile, Section
 
 AgentCount = Annotated[int, Field(ge=1, le=MAX_AGENTS)]
-Topology = Literal["ring", "two-way-ring", "line", "star", "grid", "torus"]
+Topology = Literal["ring", "two-way-ring", "line", "star", "grid", "torus", "complete"]
 
 
 def numbered(agents: int) -> list[str]:
@@ -66,6 +66,8 @@ def _shape(topology: Topology, agents: int) -> Any:
             return nx.cycle_graph(agents)
         case "line":
             return nx.path_graph(agents)
+        case "complete":
+            return nx.complete_graph(agents)
         case "star":
             return nx.star_graph(agents - 1)
         case "grid" | "torus":

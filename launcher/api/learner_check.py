@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from environment_server.plan import Plan
 from environment_server.server import Job
@@ -20,7 +21,6 @@ from launcher.api.world_check import COPIES
 from launcher.clusters.in_process import InProcess
 from launcher.experiments.given import GivenSettings
 from launcher.experiments.planning import make_plan
-from nearsight.view import JointActions
 from nearsight.world import Rewards, State, World
 
 Result = TypeVar("Result")
@@ -112,10 +112,10 @@ class _ReversedRewards(World):
         return self._world.reset(copies, rng)
 
     def step(
-        self, state: State, actions: JointActions, rng: np.random.Generator
+        self, state: State, actions: NDArray[Any], rng: np.random.Generator
     ) -> tuple[State, Rewards]:
         after, rewards = self._world.step(state, actions, rng)
-        reverse = actions.shape[1] == self._copies
+        reverse = actions.shape[-1] == self._copies
         return after, sum(self.layout.reward_range) - rewards if reverse else rewards
 
 

@@ -9,17 +9,12 @@ from numpy.typing import NDArray
 
 from environment_server.views import ViewBuilder
 from environment_server.worlds.guard import WorldGuard
+from launcher.api.gym_spaces import ParallelEnv, action_space, spaces, states_space
 from launcher.experiments.given import GivenSettings
 from launcher.experiments.planning import make_plan
 from nearsight.errors import BadInput
 from nearsight.protocol.view_decoder import ViewDecoder
 from nearsight.view import NOBODY, View
-
-try:
-    from gymnasium import spaces
-    from pettingzoo import ParallelEnv
-except ModuleNotFoundError:
-    raise BadInput("parallel_env needs PettingZoo: pip install 'nearsight[pettingzoo]'") from None
 
 ByAgent = dict[str, Any]
 NO_LEARNING = {
@@ -50,11 +45,11 @@ class WorldEnv(ParallelEnv):  # type: ignore[misc]
         self._slots = plan.neighbourhood.most_in_sight(self._sight.states) or len(layout.agents)
         self._decoders = [ViewDecoder(plan.brief(index), 1) for index in self._index.values()]
         self._rng = np.random.default_rng()
-        counts = dict(zip(layout.agents, map(len, layout.actions), strict=True))
-        self.action_spaces = {name: spaces.Discrete(count) for name, count in counts.items()}
-        self.observation_spaces = {name: self._space(count) for name, count in counts.items()}
-        sizes = [each.size for each in layout.variables]
-        self.state_space = spaces.MultiDiscrete(np.tile(sizes, (len(layout.agents), 1)))
+        self.action_spaces = dict(
+            zip(layout.agents, map(action_space, layout.actions), strict=True)
+        )
+        self.observation_spaces = {name: self._space(name) for name in layout.agents}
+        self.state_space = states_space(layout.variables, len(layout.agents))
 
     def close(self) -> None:
         self._plan.close()
@@ -80,9 +75,12 @@ class WorldEnv(ParallelEnv):  # type: ignore[misc]
     def step(self, actions: Mapping[str, Any]) -> tuple[ByAgent, ...]:
         if not (acting := self.agents):
             raise RuntimeError("No episode is under way. Call reset().")
-        joint = np.zeros((len(self._index), 1), np.uint8)
-        for name in acting:
-            joint[self._index[name]] = self._allowed_action(name, actions[name])
+        taken = {name: self._allowed_action(name, actions[name]) for name in acting}
+        width = self._plan.layout.action_width
+        joint = np.zeros((len(self._index), width or 1, 1), np.float32 if width else np.uint8)
+        for name, action in taken.items():
+            joint[self._index[name], : np.size(action), 0] = action
+        joint = joint if width else joint[:, 0]
         earned = self._world.step(joint, np.zeros(1))
         before, self._visibility = (
             self._visibility,
@@ -99,23 +97,24 @@ class WorldEnv(ParallelEnv):  # type: ignore[misc]
             {name: float(outcomes[self._index[name]].reward[0]) for name in acting},
             {name: self._ended(name)[0] for name in acting},
             {name: self._ended(name)[1] for name in acting},
-            {
-                name: self._info(name) | {"action": int(joint[self._index[name], 0])}
-                for name in acting
-            },
+            {name: self._info(name) | {"action": taken[name]} for name in acting},
         )
 
-    def state(self) -> NDArray[np.int64]:
+    def state(self) -> NDArray[Any]:
         """Every agent's variables, as [agent, variable]: for a centralised critic."""
-        return self._world.state.variables[..., 0].astype(np.int64)
+        return self._world.state.variables[..., 0].astype(self.state_space.dtype)
 
-    def _allowed_action(self, name: str, action: Any) -> int:
+    def _allowed_action(self, name: str, action: Any) -> Any:
         """PettingZoo's own tests ignore masks, so a forbidden action is replaced, not refused."""
-        if action not in range(self.action_spaces[name].n):
-            raise ValueError(f"{action!r} is not in agent {name}'s {self.action_spaces[name]}.")
-        view = self._view(name)
+        space, view = self.action_spaces[name], self._view(name)
+        if real := isinstance(space, spaces.Box):
+            action = np.asarray(action, np.float32)
+        if action not in (space if real else range(space.n)):
+            raise ValueError(f"{action!r} is not in agent {name}'s {space}.")
         if view.deciding is not None and not view.deciding[0]:
-            return 0
+            return 0 * action
+        if real:
+            return action
         if view.allowed is None or view.allowed[int(action), 0]:
             return int(action)
         return int(view.allowed.argmax())
@@ -136,27 +135,31 @@ class WorldEnv(ParallelEnv):  # type: ignore[misc]
         return {"deciding": deciding is None or bool(deciding[0])}
 
     def _observation(self, name: str) -> dict[str, NDArray[Any]]:
-        view, mask = self._view(name), np.ones(self.action_spaces[name].n, np.int8)
-        if view.allowed is not None and view.allowed.any():
-            mask[:] = view.allowed[:, 0]
-        return {
-            "agents": self._padded(view.roster.agents, NOBODY),
-            "distances": self._padded(view.roster.distances, 0),
-            "states": self._padded(view.states, 0),
-            "action_mask": mask,
+        view, parts = self._view(name), self.observation_spaces[name]
+        seen = {
+            "agents": self._padded(view.roster.agents, NOBODY, np.int64),
+            "distances": self._padded(view.roster.distances, 0, np.int64),
+            "states": self._padded(view.states, 0, parts["states"].dtype),
         }
+        if "action_mask" in parts.spaces:
+            mask = seen["action_mask"] = np.ones(self.action_spaces[name].n, np.int8)
+            if view.allowed is not None and view.allowed.any():
+                mask[:] = view.allowed[:, 0]
+        return seen
 
-    def _padded(self, seen: NDArray[Any], empty: int) -> NDArray[np.int64]:
-        padded = np.full((self._slots, *seen.shape[1:-1]), empty, np.int64)
+    def _padded(self, seen: NDArray[Any], empty: int, dtype: Any) -> NDArray[Any]:
+        padded = np.full((self._slots, *seen.shape[1:-1]), empty, dtype)
         padded[: len(seen)] = seen[..., 0]
         return padded
 
-    def _space(self, actions: int) -> Any:
-        slots, sizes = (self._slots,), [each.size for each in self._plan.layout.variables]
+    def _space(self, name: str) -> Any:
+        slots, actions = (self._slots,), self.action_spaces[name]
         farthest = max(self._sight.states, 1)  # Gymnasium warns of a Box with a single value.
-        return spaces.Dict(
-            agents=spaces.Box(NOBODY, len(self._index) - 1, slots, np.int64),
-            distances=spaces.Box(0, farthest, slots, np.int64),
-            states=spaces.MultiDiscrete(np.tile(sizes, (*slots, 1))),
-            action_mask=spaces.MultiBinary(actions),
-        )
+        parts = {
+            "agents": spaces.Box(NOBODY, len(self._index) - 1, slots, np.int64),
+            "distances": spaces.Box(0, farthest, slots, np.int64),
+            "states": states_space(self._plan.layout.variables, self._slots),
+        }
+        if isinstance(actions, spaces.Discrete):
+            parts["action_mask"] = spaces.MultiBinary(int(actions.n))
+        return spaces.Dict(**parts)

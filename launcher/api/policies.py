@@ -3,21 +3,21 @@
 import itertools
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from agent.exploration import explore
+from agent.exploration import explore_as
 from launcher.runs.saved_agents import SavedAgents
 from nearsight.errors import BadInput
 from nearsight.limits import MAX_COPIES
 from nearsight.run_folder import RunFolder
 from nearsight.settings.experiment import as_number
 from nearsight.settings.validation import suggest
-from nearsight.specs import Sight, state_dtype
-from nearsight.view import NOBODY, Actions, Letter, Outcome, Roster, View
+from nearsight.specs import Brief, Sight, state_dtype
+from nearsight.view import NOBODY, Letter, Outcome, Roster, View
 
 
 class Policy:
@@ -37,7 +37,7 @@ class Policy:
         self._dtype = state_dtype(brief.variables)
         self._rng = np.random.default_rng(brief.seed)
 
-    def __call__(self, observation: Mapping[str, NDArray[Any]]) -> int:
+    def __call__(self, observation: Mapping[str, NDArray[Any]]) -> Any:
         """The action for an observation from `parallel_env` with the run's world and view."""
         seen = np.flatnonzero(observation["agents"] != NOBODY)
         agents, distances, states = (
@@ -46,12 +46,16 @@ class Policy:
         )
         roster = Roster(agents.astype(np.int16), distances.astype(np.uint16))
         self._check(roster, states)
-        allowed = observation["action_mask"].astype(np.bool_)[:, None]
-        return int(self._actions(View(roster, states.astype(self._dtype), allowed))[0])
+        mask = observation.get("action_mask")
+        allowed = None if mask is None else mask.astype(np.bool_)[:, None]
+        actions = self._actions(View(roster, states.astype(self._dtype), allowed))
+        return actions[:, 0] if self.learner.brief.real_actions else int(actions[0])
 
     def table(self) -> pd.DataFrame:
         """A row for every view: a column `AGENT.VARIABLE` for all in sight, then `action`."""
         brief, names = self.learner.brief, self._plan.layout.agents
+        if brief.has_real_values:
+            raise BadInput("This world has real numbers. Call the policy on observations.")
         if (roster := self._fixed_roster()) is None:
             raise BadInput("Neighbourhoods move in this run. Call the policy on observations.")
         columns = list(itertools.product(roster.agents[:, 0], brief.variables))
@@ -74,11 +78,8 @@ class Policy:
         return pd.DataFrame({**table, "action": np.array(brief.actions)[actions]})
 
     def _fixed_roster(self) -> Roster | None:
-        if self._plan.neighbourhood.moving:
-            return None
-        no_states = np.zeros((0, 0, 0), self._dtype)
-        rosters = self._plan.neighbourhood.rosters(no_states, self._sight.states, self._rng)
-        return rosters[self.learner.brief.id]
+        rosters = self._plan.neighbourhood.fixed(self._sight.states)
+        return rosters[self.learner.brief.id] if rosters else None
 
     def _check(self, roster: Roster, states: NDArray[Any]) -> None:
         """Learners index their tables with these numbers, in loops that check no bounds."""
@@ -88,19 +89,20 @@ class Policy:
             roster.agents[:1].tolist() == [[brief.id]]
             and (fixed is None or np.array_equal(roster.agents, fixed.agents))
             and states.shape[1:] == sizes.shape
-            and ((states >= 0) & (states < sizes)).all()
+            and np.where(sizes, (states >= 0) & (states < sizes), np.isfinite(states)).all()
         ):
             raise BadInput(
                 f"This is not an observation of agent {brief.name} in this run's world, at "
                 f"distance {self._sight.states}."
             )
 
-    def _actions(self, view: View) -> Actions:
-        episode = _FirstTick(view, self._sight, len(self.learner.brief.actions), self._rng)
+    def _actions(self, view: View) -> NDArray[Any]:
+        brief = self.learner.brief
+        episode = _FirstTick(view, self._sight, brief, self._rng)
         try:
             self.learner.play(episode).send(None)
         except _Acted as acted:
-            return np.asarray(acted.args[0], np.uint8)
+            return np.asarray(acted.args[0], np.float32 if brief.real_actions else np.uint8)
         raise RuntimeError("play() awaited something other than its episode")
 
 
@@ -111,8 +113,8 @@ class _Acted(BaseException):
 class _FirstTick:
     """An evaluation episode that ends at the learner's first action."""
 
-    def __init__(self, view: View, sight: Sight, actions: int, rng: np.random.Generator) -> None:
-        self.view, self.sight, self.rng, self._actions = view, sight, rng, actions
+    def __init__(self, view: View, sight: Sight, brief: Brief, rng: np.random.Generator) -> None:
+        self.view, self.sight, self.rng, self._brief = view, sight, rng, brief
         self.over, self.learning, self.progress = False, False, 1.0
 
     async def act(self, actions: ArrayLike, chances: ArrayLike | None = None) -> Outcome:
@@ -121,5 +123,8 @@ class _FirstTick:
     async def talk(self, letters: ArrayLike | Mapping[int, ArrayLike]) -> list[Letter]:
         return []
 
-    def explore(self, actions: Actions, chance: float) -> Actions:
-        return explore(actions, chance, self._actions, self.view.allowed, self.rng)
+    def explore(self, actions: NDArray[Any], chance: float) -> NDArray[Any]:
+        return explore_as(self._brief, actions, chance, self.view.allowed, self.rng)
+
+    def log(self, name: str, value: SupportsFloat) -> None:
+        pass

@@ -12,7 +12,7 @@ from environment_server.worlds.guard import WorldGuard
 from launcher.api.assertions import as_assertions, require
 from launcher.experiments.given import GivenSettings
 from launcher.experiments.planning import make_world
-from nearsight.world import State, World
+from nearsight.world import Layout, State, World
 
 TICKS = 100
 COPIES = 17
@@ -63,14 +63,10 @@ def _play(world: World, copies: int, seed: int, same_actions: bool = False) -> l
 def _episode(world: World, copies: int, seed: int, same_actions: bool = False) -> Iterator[_Tick]:
     """Random play. The actions' random numbers do not depend on the world's seed."""
     guard, rng = WorldGuard(world, copies, seed), np.random.default_rng(0)
-    counts = np.array([len(names) for names in world.layout.actions])
-    exists = (np.arange(counts.max()) < counts[:, None])[..., None].repeat(copies, axis=2)
     yield _tick(*_public(guard.state))
     for _ in itertools.takewhile(lambda _: not guard.over, range(TICKS)):
         state = guard.state
-        draws = 1 + rng.random((*exists.shape[:2], 1 if same_actions else copies))
-        actions = (draws * (exists if state.allowed is None else state.allowed)).argmax(axis=1)
-        actions = (actions * (True if state.deciding is None else state.deciding)).astype(np.uint8)
+        actions = _random_actions(world.layout, state, 1 if same_actions else copies, rng)
         before = _tick(actions, *_public(state))
         rewards = guard.step(actions, np.zeros(copies))
         require(
@@ -78,7 +74,22 @@ def _episode(world: World, copies: int, seed: int, same_actions: bool = False) -
             "step changed the state or the actions that it was given. Agents are still to be "
             "told of those, so work on copies.",
         )
-        yield _tick(rewards, *_public(guard.state))
+        yield _tick(rewards, *_public(guard.state), *guard.results().values())
+
+
+def _random_actions(
+    layout: Layout, state: State, draws: int, rng: np.random.Generator
+) -> NDArray[Any]:
+    """With one draw, all copies take the same action where their masks allow."""
+    counts, copies = np.array(list(map(len, layout.actions))), state.variables.shape[2]
+    exists = (np.arange(counts.max()) < counts[:, None])[..., None].repeat(copies, axis=2)
+    scores = 1 + rng.random((*exists.shape[:2], draws))
+    choices = (scores * (exists if state.allowed is None else state.allowed)).argmax(axis=1)
+    actions = np.zeros((len(counts), layout.action_width or 1, copies), np.float32)
+    for own, real, choice in zip(actions, layout.real_actions, choices, strict=True):
+        own[: len(real) or 1] = [each.sample(draws, rng) for each in real] or choice
+    actions *= True if state.deciding is None else state.deciding[:, None]
+    return actions if layout.action_width else actions[:, 0].astype(np.uint8)
 
 
 def _public(state: State) -> list[NDArray[Any]]:

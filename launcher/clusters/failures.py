@@ -1,7 +1,6 @@
 """Words for a forked process that has failed."""
 
 import re
-import signal
 
 DENIAL = re.compile(
     r"Errno|OSError|No such file|No module|not permitted|[Pp]ermission|[Rr]ead-only|[Cc]onnect"
@@ -17,12 +16,3 @@ def with_hint_of_confinement(error: str) -> str:
         "it and it needs more, set cluster.confine = false."
     )
     return error + hint * bool(DENIAL.search(error))
-
-
-def describe_exit(code: int) -> str:
-    names = {each.value: each.name for each in signal.Signals}  # Real-time signals have none.
-    return (
-        f"was killed by {names.get(-code, f'signal {-code}')}"
-        if code < 0
-        else f"exited with {code}"
-    )

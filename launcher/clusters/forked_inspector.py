@@ -1,36 +1,37 @@
 """Calls a plug-in's hooks in a confined process of their own, and believes none of its answer."""
 
 import functools
-import pickle
 import sys
 import time
 from typing import Any
 
 import msgpack
 from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
 
 from agent.forking.order import Order
-from agent.hooks import describe, result_or_error
 from agent.learner_source import learner_hash
-from agent.learners import LEARNERS
-from launcher.clusters.failures import describe_exit, with_hint_of_confinement
+from agent.learners import LEARNERS, SLOW_TO_LOAD
+from launcher.clusters.failures import with_hint_of_confinement
 from launcher.clusters.forkserver_client import Exit, ForkServer, new_incarnation
 from launcher.experiments.inspector import Answer, Inspector, Subject
 from nearsight.errors import BadInput, RunFailed
+from nearsight.system.process import describe_exit
 
 
 class ForkedInspector(Inspector):
     def __init__(self, fork_server: ForkServer) -> None:
         self._fork_server = fork_server
-        self._answers: dict[bytes, bytes] = {}
+        self._answers: dict[str, bytes] = {}
 
     def ask(self, subject: Subject, hook: functools.partial[Answer], kind: type[Answer]) -> Answer:
-        if subject.learner in LEARNERS:  # They are Nearsight's own code, as the server is.
+        if subject.learner in LEARNERS.keys() - SLOW_TO_LOAD:  # They are our own code.
             return hook()
         # A sweep asks the same for every seed.
-        question = pickle.dumps((subject, hook, learner_hash(subject.learner)))
+        call = to_jsonable_python([hook.func.__name__, *hook.args])
+        question = repr((subject, call, learner_hash(subject.learner)))
         if subject.files or question not in self._answers:
-            self._answers[question] = self._call(subject, hook)
+            self._answers[question] = self._call(subject, call)
         try:
             outcome, content = msgpack.unpackb(self._answers[question])
             if outcome == "result":
@@ -39,13 +40,12 @@ class ForkedInspector(Inspector):
             raise RunFailed(f"{subject.learner} spoiled the answer of its own hooks.") from None
         raise (BadInput if outcome == "BadInput" else RunFailed)(_explained(subject, str(content)))
 
-    def _call(self, subject: Subject, hook: functools.partial[Any]) -> bytes:
+    def _call(self, subject: Subject, call: list[Any]) -> bytes:
         incarnation = new_incarnation()
         log = self._fork_server.folder / f"{incarnation}.log"
-        task = functools.partial(result_or_error, hook)
-        order = Order(task, log, subject.confined, subject.files)
+        order = Order("hook", call, log, subject.confined, subject.files)
         self._fork_server.fork(subject.learner, {incarnation: order})
-        ended = self._wait(subject, incarnation, shares_scratch=hook.func is describe)
+        ended = self._wait(subject, incarnation, shares_scratch=call[0] == "describe")
         printed = log.read_text(errors="replace") if log.exists() else ""
         if ended.code:
             cause = f"{subject.learner} {describe_exit(ended.code)} as it started.\n{printed}"

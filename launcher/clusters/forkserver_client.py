@@ -5,8 +5,8 @@ This file imports nothing heavy, so that the fork server can load while the laun
 
 import contextlib
 import functools
+import json
 import os
-import pickle
 import secrets
 import shutil
 import tempfile
@@ -71,7 +71,7 @@ class ForkServer:
             if first := self._first_scratch.get(learner):
                 with contextlib.suppress(OSError):  # It only saves time.
                     shutil.copytree(first, scratch, symlinks=True, dirs_exist_ok=True)
-            (self.folder / incarnation / ORDER_FILE).write_bytes(pickle.dumps(order))
+            (self.folder / incarnation / ORDER_FILE).write_text(json.dumps(order, default=str))
         self._child.send([learner, list(orders)])
 
     def exits(self, seconds: float = 0, keep_scratch_for: str | None = None) -> Iterator[Exit]:

@@ -1,6 +1,5 @@
 """Runs a job with one process per agent on this machine. This process is the server."""
 
-import functools
 import logging
 import secrets
 import time
@@ -9,18 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from agent.confinement.access import readable_for
-from agent.connection import Connection, take_part
 from agent.forking.order import Order
 from environment_server.listener import listening
 from environment_server.plan import Plan
 from environment_server.server import AgentsFailed, Job, Result, Server
 from launcher.clusters.cluster import Cluster, Watch
-from launcher.clusters.failures import describe_exit, with_hint_of_confinement
+from launcher.clusters.failures import with_hint_of_confinement
 from launcher.clusters.forked_inspector import ForkedInspector
 from launcher.clusters.forkserver_client import ForkServer, new_incarnation
 from nearsight.errors import RunFailed
 from nearsight.protocol.sockets import TOKEN_LENGTH
-from nearsight.system.process import allow_open_files, keep_freed_memory, use_batch_scheduling
+from nearsight.system.process import (
+    allow_open_files,
+    describe_exit,
+    keep_freed_memory,
+    use_batch_scheduling,
+)
 
 log = logging.getLogger(__name__)
 
@@ -54,13 +57,11 @@ class LocalCluster(Cluster):
             server = Server(job, credentials, listener.send, time.monotonic)
 
             def order(agent: int, incarnation: str) -> Order:
-                connection = Connection(listener.endpoint, token=tokens[agent])
-                task = functools.partial(take_part, connection, names[agent], incarnation, learner)
-                log_file, greeting = (
-                    _log_file(logs.resolve(), agent),
-                    f"Agent {names[agent]} started",
+                name, log_file = names[agent], _log_file(logs.resolve(), agent)
+                arguments = listener.endpoint, tokens[agent], name, incarnation, learner
+                return Order(
+                    "agent", arguments, log_file, confined, [socket], f"Agent {name} started"
                 )
-                return Order(task, log_file, confined, [socket], greeting)
 
             def start(agents: Iterable[int]) -> None:
                 self._living |= (new := {new_incarnation(): agent for agent in agents})

@@ -7,7 +7,7 @@ from typing import Any
 from environment_server.plan import Plan
 from environment_server.server import Job, Result, Server
 from launcher.clusters.cluster import Cluster, Watch
-from launcher.results.curve import curve_rows
+from launcher.results.curve import curve_points
 from nearsight.errors import BadInput
 
 FLUSH_SECONDS = 1
@@ -32,11 +32,14 @@ class WithTensorBoard(Cluster):
 
         def write(server: Server[Any], until: int | None) -> None:
             nonlocal written
-            for steps, _, distance, earned in list(curve_rows(server.stages.journal))[
+            for steps, _, distance, point in list(curve_points(server.stages.journal))[
                 written:until
             ]:
+                earned = point.total_return / point.episodes
                 writer.add_scalar("training_return", earned, steps)
                 writer.add_scalar(f"training_return_by_distance/{distance}", earned, steps)
+                for name, tally in point.logged.items():
+                    writer.add_scalar(f"logged/{name}", tally.mean, steps)
                 written += 1
 
         def watch_and_write(server: Server[Any]) -> None:

@@ -29,14 +29,18 @@ from nearsight.settings.experiment import ClusterSettings, Experiment
 from nearsight.settings.named_files import named_files
 from nearsight.settings.toml_files import TomlTable
 from nearsight.settings.validation import validate
+from nearsight.system.resources import usable_cores
 from nearsight.world import World
+
+MOST_DEFAULT_WORKERS = 8
 
 
 def make_world(given: GivenSettings) -> tuple[World, TomlTable]:
     """The world, and its table of settings with every default filled in."""
     if "sweep" in given.table:
         raise BadInput("This file has a [sweep] table. Run it with: nearsight sweep")
-    watchdog.expect(validate(Experiment, given.table).cluster.timeout)
+    cluster = validate(Experiment, given.table).cluster
+    watchdog.expect(cluster.timeout)
     name, table = _named(given, given.table, "world", "sysadmin")
     kind = find_world(name)
     settings = validate(kind.Settings, table, "world.", lambda key: given.folder_of(f"world.{key}"))
@@ -47,6 +51,7 @@ def make_world(given: GivenSettings) -> tuple[World, TomlTable]:
     finally:
         watchdog.mark(watchdog.NO_CALL)
     check_layout(world)
+    world.use_workers(cluster.workers or min(usable_cores(), MOST_DEFAULT_WORKERS))
     return world, {"name": name, **settings.model_dump(exclude_none=True)}
 
 
@@ -58,11 +63,12 @@ def make_plan(given: GivenSettings, inspector: Inspector = IN_THIS_PROCESS) -> P
     unconfined = _why_unconfined(cluster, name, world_table)
     subject = Subject(name, not unconfined, cluster.timeout)
 
-    fallback = world.defaults(name) | tuned_defaults(world_table["name"], name)
+    tuned = tuned_defaults(world_table["name"], name)
+    fallback = world.defaults(name) | tuned
     for_learner = {key: each for key, each in fallback.items() if key.startswith("learner.")}
     learner = inspector.ask(subject, partial(hooks.describe, name, own, for_learner), Description)
     defaults = {} if given.provenance else permitted(name, learner["defaults"])
-    table = _filled(given, defaults, fallback)
+    table = _filled(given, fallback if world.slow else tuned, defaults, fallback)
     without, within = (validate(Experiment, each) for each in (_filled(given, fallback), table))
     widened = given.provenance.widened if given.provenance else widening(without, within)
 
@@ -121,6 +127,8 @@ def _check_schedule(plan: Plan, learner: Description) -> None:
         raise BadInput(
             'training.record logs the team\'s reward, so it needs view.reward = "global".'
         )
+    if training.record and plan.brief(0).has_real_values:
+        raise BadInput("training.record keeps logs for poem, which needs whole numbers.")
     if training.record and not training.steps:
         raise BadInput("training.record needs training.steps: the number of steps to record.")
     if plan.layout.macro_actions and not learner["handles_macro_actions"]:

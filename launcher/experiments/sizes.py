@@ -9,8 +9,6 @@ from nearsight.world import Layout
 FEWEST_TICKS = 700
 FEWEST_HORIZONS = 35
 """Values spread back one step per tick, however many copies there are."""
-FEWEST_EPISODES = 14
-"""Exploration falls once an episode."""
 MOST_DEFAULT_COPIES = 2**19
 AGENT_STEPS_PER_TICK = 2**22
 HEADROOM = 16
@@ -27,7 +25,7 @@ def default_sizes(experiment: Experiment, layout: Layout, most_copies: int) -> d
     own_length = "episode_ticks" in training.model_fields_set or not layout.horizon
     episode_ticks = training.episode_ticks if own_length else longest
     horizon = round(1 / max(1 - layout.discount, 1 / longest))
-    ticks = max(FEWEST_TICKS, FEWEST_HORIZONS * horizon, FEWEST_EPISODES * episode_ticks)
+    ticks = max(FEWEST_TICKS, FEWEST_HORIZONS * horizon, training.fewest_episodes * episode_ticks)
     return {
         "training.copies": _power_of_two(min(training.steps // ticks, widest)),
         "training.episode_ticks": episode_ticks,
@@ -41,7 +39,9 @@ def _power_of_two(most: int) -> int:
 
 
 def copies_that_fit(layout: Layout, in_sight: int) -> int:
-    per_slot = len(layout.variables) * state_dtype(layout.variables).itemsize + 1
+    per_slot = len(layout.variables) * state_dtype(layout.variables).itemsize + (
+        4 * layout.action_width or 1
+    )
     in_one_message = MAX_MESSAGE_BYTES // (in_sight * per_slot + 8)
     return max(min(in_one_message, MAX_SIGHTINGS // (in_sight * len(layout.agents))), 1)
 

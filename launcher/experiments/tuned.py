@@ -8,6 +8,23 @@ from typing import Any
 TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("highway", "pairwise"): {"training.steps": 10_000_000, "learner.step": 0.03},
     ("wireless", "pairwise"): {"learner.step": 0.005},
+    # An action lasts a tenth of a second, so its effect is small beside the critic's errors.
+    ("platoon", "ppo"): {
+        "training.steps": 5_000_000,
+        "training.copies": 128,
+        "learner.epochs": 2,
+        "learner.minibatches": 64,
+        "learner.gae_lambda": 0.95,
+        "learner.value_weight": 2.0,
+        "learner.entropy": 0.005,
+    },
+    # Steps are dear here, so each is used several times.
+    ("pettingzoo", "ppo"): {
+        "training.steps": 100_000,
+        "learner.epochs": 4,
+        "learner.minibatches": 4,
+    },
+    ("platoon", "constant"): {"learner.action": 3},
     ("sysadmin", "rule"): {"learner.rule": "reboot-when-sick"},
     ("lookout", "rule"): {"learner.rule": "copy-farthest-ahead"},
     ("highway", "rule"): {"learner.rule": "keep-a-gap"},

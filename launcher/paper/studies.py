@@ -78,6 +78,11 @@ def studies(size: Size) -> dict[str, Grid]:
             GivenSettings.read(None, {"sweep": sweep} | budget | settings), seeds=size.seeds
         )
 
+    def with_the_papers_table(
+        steps: float, episodes: float, settings: TomlTable, sweep: TomlTable
+    ) -> Grid:
+        return grid(steps, episodes, {"learner.table": "sparse"} | settings, sweep)
+
     steps, episodes, teams = size.steps, size.episodes, list(size.teams)
     # A search that never gives up holds what each stopping rule would have seen.
     every_distance = {"view.distance": "auto", "search.patience": EVERYONE}
@@ -86,25 +91,25 @@ def studies(size: Size) -> dict[str, Grid]:
         for road in size.roads
     ]
     return {
-        "rings": grid(
+        "rings": with_the_papers_table(
             steps, episodes, every_distance, {"world.agents": teams, "view.reward": REWARDS}
         ),
-        "friend-q": grid(
+        "friend-q": with_the_papers_table(
             2 * steps,  # As many as a search has had by the end of distance 1.
             episodes,
             {"view.distance": "all", "view.reward": "global"},
             {"world.agents": teams},
         ),
-        "long-training": grid(
+        "long-training": with_the_papers_table(
             LONGER * steps, 4 * episodes, {"world.agents": teams[-1]}, {"view.reward": REWARDS}
         ),
-        "roads": grid(
+        "roads": with_the_papers_table(
             steps * 0.15,
             episodes / 4,
             {"world.name": "highway", "view.reward": "global", **every_distance},
             {"cases": roads},
         ),
-        "large-teams": grid(
+        "large-teams": with_the_papers_table(
             steps / 4,
             episodes / 8,
             {},

@@ -6,11 +6,19 @@ from typing import Any
 
 import altair as alt
 import duckdb
+import numpy as np
+from numpy.typing import NDArray
 
 from launcher.report.network import MOST_AGENTS, agent_menu, by_sight, sight_formula
 from launcher.report.page import BLUE, FAINT, INK, ORANGE, Figure, Part, Row
 from nearsight.specs import Variable
-from nearsight.trace.rounds import RecordedRound, recorded_rounds, variables_of
+from nearsight.trace.rounds import (
+    RecordedRound,
+    action_text,
+    real_actions_of,
+    recorded_rounds,
+    variables_of,
+)
 from nearsight.trace.sql import describe
 
 MOST_TICKS = 60
@@ -56,13 +64,16 @@ def _rows(
     columns = [variables_of(description).index(variable) for variable in variables]
     rows: list[Row] = []
     latest: list[Row] = []
-    numbers = 0
+    numbers, real = 0, real_actions_of(description)
     for now in recorded_rounds(folder, first, first + MOST_TICKS):
         if now.batch:
             continue
         if now.actions is not None and now.rewards is not None:
             for row in latest:
-                action = description["actions"][row["id"]][now.actions[row["id"], 0]]
+                agent = row["id"]
+                action = action_text(
+                    description["actions"][agent], real[agent], now.actions[agent, ..., 0]
+                )
                 row["does"] = row["does"] or action
                 row["earns"] = f"{now.rewards[row['id'], 0]:.3g}"
         if now.views:
@@ -75,7 +86,7 @@ def _rows(
 
 def _tick(now: RecordedRound, tick: int, names: list[str], columns: list[int]) -> list[Row]:
     rows: list[Row] = [
-        {"tick": tick, "id": agent, "agent": name, "state": now.states[agent, columns, 0].tolist()}
+        {"tick": tick, "id": agent, "agent": name, "state": _short(now.states[agent, columns, 0])}
         | {"does": "", "earns": "", "watchers": [], "seen": []}
         for agent, name in enumerate(names[:MOST_AGENTS])
     ]
@@ -83,11 +94,18 @@ def _tick(now: RecordedRound, tick: int, names: list[str], columns: list[int]) -
         if view.deciding is not None and not view.deciding[0]:
             rows[watcher]["does"] = "(no choice)"  # What it sends on this tick is ignored.
         slots = view.roster.agents[:, 0], view.roster.distances[:, 0], view.states[:, columns, 0]
-        for other, distance, state in zip(*(each.tolist() for each in slots), strict=True):
+        for other, distance, state in zip(*map(_short, slots), strict=True):
             if 0 <= other < len(rows):
                 rows[other]["watchers"].append(watcher)
                 rows[other]["seen"].append([*state, distance])
     return rows
+
+
+def _short(numbers: NDArray[Any]) -> Any:
+    """A list, with real numbers cut to what a cell can show."""
+    if numbers.dtype.kind == "f":
+        numbers = np.where(numbers % 1, np.char.mod("%.3g", numbers).astype(float), numbers)
+    return numbers.tolist()
 
 
 def _chart(
@@ -173,6 +191,8 @@ def _map(now: alt.Chart, variables: Sequence[Variable]) -> Any:
     across, down = variables[0], variables[1] if len(variables) > 1 else Variable("", 1)
 
     def along(variable: Variable) -> dict[str, Any]:
+        if variable.is_real:
+            return {"title": variable.name, "scale": alt.Scale(zero=False)}
         scale = alt.Scale(domain=[-0.5, variable.size - 0.5], nice=False, reverse=variable is down)
         ticks = list(range(0, variable.size, variable.size // 24 + 1))
         return {"title": variable.name, "scale": scale, "axis": alt.Axis(values=ticks, format="d")}
@@ -183,4 +203,6 @@ def _map(now: alt.Chart, variables: Sequence[Variable]) -> Any:
     return alt.layer(
         agents.mark_circle(size=300, opacity=0.9).encode(color=by_sight(), tooltip="agent:N"),
         agents.mark_text(dx=12, align="left", color=INK, limit=80).encode(text="agent:N"),
-    ).properties(title="Who is in sight", width=PAGE_WIDTH - 60, height=min(30 * down.size, 320))
+    ).properties(
+        title="Who is in sight", width=PAGE_WIDTH - 60, height=min(30 * down.size, 320) or 320
+    )

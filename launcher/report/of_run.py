@@ -19,6 +19,8 @@ from nearsight.trace.sql import connect, describe
 
 log = logging.getLogger(__name__)
 
+LOGGED = "What the learners logged"
+
 
 def run_page(run: RunFolder) -> Page:
     summary = run.summary
@@ -26,8 +28,10 @@ def run_page(run: RunFolder) -> Page:
     tried = [_point(trial, summary) for trial in summary.get("distances", [summary])]
     parts = [
         *answer.before_believing([summary]),
+        *_worlds_results(summary),
         *([Part("Training stopped early", summary["stopped"])] if "stopped" in summary else []),
         *_unless_damaged("Learning", lambda: [_learning(run)]),
+        *_unless_damaged(LOGGED, lambda: _logged(run)),
         answer.trade_off(tried, "95% intervals over evaluation episodes, for this one seed"),
         *_unless_damaged("Messages", lambda: _from_trace(run, run.settings, chosen)),
         *_unless_damaged("Settings", lambda: [_settings(run.settings)]),
@@ -56,6 +60,15 @@ def _point(trial: dict[str, Any], summary: dict[str, Any]) -> answer.Point:
     return answer.Point("this run", trial["distance"], value, *costs, summary.get("optimum"))
 
 
+def _worlds_results(summary: dict[str, Any]) -> list[Part]:
+    rows = [
+        (name, Estimate(mean, *summary["results_ci95"][name]).text(".2f"))
+        for name, mean in summary.get("results", {}).items()
+    ]
+    table = TextTable(("figure", "mean (95% interval)"), rows)
+    return [Part("The world's own figures", "Over evaluation episodes.", table=table)] * bool(rows)
+
+
 def _learning(run: RunFolder) -> Part:
     rows = [
         plots.mark(f"distance {at.distance}", at.steps, Estimate(at.training_return, None, None))
@@ -65,6 +78,16 @@ def _learning(run: RunFolder) -> Part:
         return Part("Learning", "This run had no training.")
     text = "Training episodes include exploration, so they usually earn less than the value."
     return Part("Learning", text, [plots.curves(rows)])
+
+
+def _logged(run: RunFolder) -> list[Part]:
+    figures = []
+    for number, (name, points) in enumerate(run.logged.groupby("name", sort=False)):
+        spans = points[["steps", "mean", "lowest", "highest"]].itertuples(index=False)
+        rows = [plots.mark(name, steps, Estimate(*span)) for steps, *span in spans]
+        figures.append(plots.curves(rows, f"logged-{number}", name, plots.WIDTH))
+    text = "Lines are means over the agents, and bands run from the lowest to the highest."
+    return [Part(LOGGED, text, figures)] if figures else []
 
 
 def _from_trace(run: RunFolder, settings: TomlTable, chosen: answer.Point) -> list[Part]:

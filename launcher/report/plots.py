@@ -85,11 +85,15 @@ def ranking(name: str, rows: Sequence[Row], x_title: str) -> Figure:
     return Figure(name, chart.properties(width=WIDTH, height=alt.Step(22)), {"marks": rows})
 
 
-def curves(rows: Sequence[Row]) -> Figure:
+def curves(
+    rows: Sequence[Row],
+    name: str = "learning",
+    title: str = "return of a training episode",
+    width: int = WIDE,
+) -> Figure:
     """Rows made by `mark`, whose x is the step and whose interval, if any, becomes a band."""
-    title = "return of a training episode"
     x = alt.X("x:Q", title="world steps", axis=alt.Axis(labelExpr=SHORT_NUMBERS, tickCount=8))
-    base = alt.Chart(alt.NamedData("marks")).encode(x=x, color=by_series(rows, WIDE))
+    base = alt.Chart(alt.NamedData("marks")).encode(x=x, color=by_series(rows, width))
     scale, axis = alt.Scale(zero=False), alt.Axis(tickCount=6)
     chart = alt.layer(
         base.mark_area(opacity=0.15).encode(alt.Y("low:Q", title=title, scale=scale), y2="high:Q"),
@@ -97,4 +101,4 @@ def curves(rows: Sequence[Row]) -> Figure:
             alt.Y("centre:Q", title=title, axis=axis)
         ),
     )
-    return Figure("learning", chart.properties(width=WIDE, height=HEIGHT), {"marks": rows})
+    return Figure(name, chart.properties(width=width, height=HEIGHT), {"marks": rows})

@@ -11,6 +11,8 @@ from rich.text import Text
 from launcher.results.bits import total_bits
 from launcher.results.caveats import widened_text
 
+NAMES_SHOWN = 6
+
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
     table = Table(box=None, title=title, title_justify="left", title_style="bold", pad_edge=False)
@@ -38,12 +40,16 @@ def print_summary(summary: dict[str, Any]) -> None:
     lines |= {
         name: f"{rate:.4g} per agent-step" for name, rate in summary.get("events", {}).items()
     }
+    for name, mean in summary.get("results", {}).items():
+        lines[name] = "{:.2f}  (95%: {:.2f} to {:.2f})".format(mean, *summary["results_ci95"][name])
     lines |= {name: summary[name] for name in ("agents", "distance")}
     if bits := summary.get("bits_per_decision"):
         lines["receives"] = (
             f"{sum(bits.values()):.2f} bits a decision about others "
             f"({bits['sight']:.2f} by sight, {bits['mail']:.2f} by mail)"
         )
+    if "factored" in (forms := summary.get("value_functions", {})):
+        lines["values"] = "; ".join(f"{form} for {_some(forms[form])}" for form in sorted(forms))
     if names := summary.get("unverified_agents"):
         lines["unverified"] = f"the learners of agents {', '.join(names)}"
     if cause := summary.get("unconfined_because"):
@@ -57,7 +63,7 @@ def print_summary(summary: dict[str, Any]) -> None:
         lines["resumed"] = f"from step {summary['resumed_from_step']:,}"
     lines |= {name: summary[name] for name in ("stopped", "folder") if name in summary}
     for name, text in lines.items():
-        print(f"{name:<11}{text}")
+        print(f"{name:<10} {text}")
     for loss in trace_losses(summary.get("trace", {})):
         print(loss)
 
@@ -72,6 +78,11 @@ def trace_losses(trace: dict[str, Any]) -> list[str]:
         for key, loss in losses.items()
         if trace.get(key) is not None
     ]
+
+
+def _some(agents: list[str]) -> str:
+    listed = ", ".join(agents[:NAMES_SHOWN]) + ", ..." * (len(agents) > NAMES_SHOWN)
+    return f"{len(agents)} agent{'s' * (len(agents) > 1)} ({listed})"
 
 
 def _interval(figures: dict[str, Any]) -> str:

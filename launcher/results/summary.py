@@ -30,18 +30,21 @@ def interval(centre: float, samples: Sequence[float]) -> list[float]:
 
 
 def score(evaluation: Evaluation) -> dict[str, Any]:
-    events = {"events": evaluation.events} if evaluation.events else {}
+    worlds_own: dict[str, Any] = {"events": evaluation.events} if evaluation.events else {}
+    if results := evaluation.results:
+        worlds_own["results"] = {name: mean for name, (mean, _) in results.items()}
+        worlds_own["results_ci95"] = {name: interval(*each) for name, each in results.items()}
     value_ci95 = np.add(interval(evaluation.value, evaluation.blocks), evaluation.tail).tolist()
     # Release 0.1 did not count bits, so its evaluations have none.
     bits = {"bits_per_decision": known} if (known := evaluation.bits_per_decision) else {}
-    return {"value": evaluation.value, "value_ci95": value_ci95, **bits, **events}
+    return {"value": evaluation.value, "value_ci95": value_ci95, **bits, **worlds_own}
 
 
 def summarise(plan: Plan, result: Result, journal: Journal) -> dict[str, Any]:
     trainings = [record for record in journal.records if isinstance(record, Training)]
     agents, seconds = len(plan.layout.agents), sum(each.seconds for each in trainings)
     summary = {
-        **_trial(result.chosen),
+        **_trial(plan, result.chosen),
         "seed": plan.experiment.seed,
         "agents": agents,
         "steps": journal.steps,
@@ -59,7 +62,9 @@ def summarise(plan: Plan, result: Result, journal: Journal) -> dict[str, Any]:
         summary["unverified_agents"] = [plan.layout.agents[each] for each in journal.unverified]
     if result.tried:
         narrower = [None, *result.tried]
-        summary["distances"] = [_tried(*pair) for pair in zip(result.tried, narrower, strict=False)]
+        summary["distances"] = [
+            _tried(plan, *pair) for pair in zip(result.tried, narrower, strict=False)
+        ]
     if result.restarts:
         summary["restarts"] = [trial.evaluation.value for trial in result.restarts]
     if offline := result.chosen.offline:
@@ -109,7 +114,7 @@ def _reason(given: str) -> str:
     return given.rstrip(".") or "its learner set `exhausted`"
 
 
-def _trial(trial: Trial) -> dict[str, Any]:
+def _trial(plan: Plan, trial: Trial) -> dict[str, Any]:
     training = trial.training
     figures = {
         **score(trial.evaluation),
@@ -119,13 +124,16 @@ def _trial(trial: Trial) -> dict[str, Any]:
     }
     if training.information.decisions or not training.steps:
         figures["training_bits_per_decision"] = training.information.per_decision(TRAINING)
+    if forms := trial.saved.value_functions:
+        names = plan.layout.agents
+        figures["value_functions"] = {form: [names[n] for n in forms[form]] for form in forms}
     return figures
 
 
-def _tried(trial: Trial, narrower: Trial | None) -> dict[str, Any]:
+def _tried(plan: Plan, trial: Trial, narrower: Trial | None) -> dict[str, Any]:
     if narrower is None:
-        return _trial(trial)
+        return _trial(plan, trial)
     gain = trial.evaluation.value - narrower.evaluation.value
     paired = np.subtract(trial.evaluation.blocks, narrower.evaluation.blocks).tolist()
     change = {"value_change": trial.saved.value_change}
-    return _trial(trial) | {"gain": gain, "gain_ci95": interval(gain, paired)} | change
+    return _trial(plan, trial) | {"gain": gain, "gain_ci95": interval(gain, paired)} | change

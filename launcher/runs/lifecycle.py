@@ -22,7 +22,7 @@ from environment_server.training.stages import Stages
 from launcher.clusters.cluster import Cluster, Watch
 from launcher.experiments.given import GivenSettings
 from launcher.experiments.planning import make_plan
-from launcher.results.curve import write_curve
+from launcher.results.curve import write_curves
 from launcher.results.summary import assurances, score, summarise
 from launcher.runs.extending import extensions_to_reach
 from launcher.runs.manifest import Manifest
@@ -67,7 +67,8 @@ def resume(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch: 
                 total = total if "training.steps" in overrides else manifest.steps
                 _extend(run, manifest, plan.experiment, total)
             if asked.table["cluster"] != saved["cluster"]:
-                write_settings(run, saved | {"cluster": plan.experiment.cluster.model_dump()})
+                changed = plan.experiment.cluster.model_dump(exclude_none=True)
+                write_settings(run, saved | {"cluster": changed})
                 trust(run)
             return _train(run, plan, manifest, cluster, watch)
 
@@ -156,7 +157,7 @@ def _train(
             summary["resumed_from_step"] = server.first_step
         if trace:
             summary["trace"] = trace.losses
-        write_curve(run, server.stages.journal)
+        write_curves(run, server.stages.journal)
         write_json(run.summary_file, summary)
 
     try:

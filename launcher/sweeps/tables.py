@@ -21,7 +21,7 @@ def metrics(summary: dict[str, Any]) -> dict[str, float]:
     """A distance of "all" is no number, so it is left out."""
     found = {name: summary[name] for name in METRICS if summary.get(name, "all") != "all"}
     found |= {name: bits for name in BITS if (bits := total_bits(summary, name)) is not None}
-    for group in (*BITS, "events"):
+    for group in (*BITS, "events", "results"):
         found |= {f"{group}.{name}": part for name, part in summary.get(group, {}).items()}
     return found
 

@@ -13,6 +13,7 @@ from launcher.clusters.forkserver_client import ForkServer
 from launcher.experiments.given import GivenSettings, Provenance
 from nearsight.errors import BadInput, Interrupted, RunFailed
 from nearsight.run_folder import RunFolder
+from nearsight.settings.dotted import fill
 from nearsight.system.json_lines import channel_to_parent
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ def _run_cell(order: dict[str, Any], cluster: "Cluster", watch: "Watch") -> None
         lifecycle.resume(run.folder, {}, cluster, watch)
     else:
         shutil.rmtree(run.folder, ignore_errors=True)
+        fill(order["table"], {"cluster.workers": 1})  # Other cells are using the other cores.
         provenance = Provenance(**order["provenance"])
         given = GivenSettings(order["table"], Path(order["inputs"]), provenance=provenance)
         lifecycle.start(planning.make_plan(given, cluster.inspector), run.folder, cluster, watch)

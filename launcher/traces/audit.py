@@ -88,7 +88,13 @@ class Auditor:
             before, joint = self._seen[now.batch][now.tick - 1], now.outcomes[agent].joint
             yield from self._beyond("action", agent, joint.roster.agents, before, sight.actions)
             yield from self._wrong_distances(agent, joint.roster, before)
-            if (joint.actions != _picked(now.actions, joint.roster.agents)).any():
+            true, got = (
+                each.reshape(len(each), -1, each.shape[-1]) for each in (now.actions, joint.actions)
+            )
+            if any(
+                (got[:, n] != _picked(true[:, n], joint.roster.agents)).any()
+                for n in range(true.shape[1])
+            ):
                 yield "an action that is not the visible agent's"
             yield from self._wrong_reward(agent, before, now, sight.rewards)
         reach = sight.states if self._mail.distance is None else as_number(self._mail.distance)
@@ -115,9 +121,11 @@ class Auditor:
     def _wrong_states(self, agent: int, now: RecordedRound) -> Faults:
         view = now.views[agent]
         for index, variable in enumerate(self._variables):
-            true = now.states[:, index].astype(int)
+            true = now.states[:, index].astype(np.float32 if variable.is_real else int)
             if variable.relative:
-                true = (true - true[agent]) % variable.size
+                true = (
+                    true - true[agent] if variable.is_real else (true - true[agent]) % variable.size
+                )
             if (view.states[:, index] != _picked(true, view.roster.agents)).any():
                 yield f"a state whose {variable.name} is not the visible agent's"
 

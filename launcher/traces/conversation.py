@@ -7,7 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearsight.run_folder import RunFolder
-from nearsight.trace.rounds import RecordedRound, recorded_rounds, variables_of
+from nearsight.trace.rounds import (
+    RecordedRound,
+    action_text,
+    real_actions_of,
+    recorded_rounds,
+    variables_of,
+)
 from nearsight.trace.sql import describe
 from nearsight.view import NOBODY, Outcome, View
 
@@ -20,6 +26,7 @@ class Conversation:
         self._folder = run.trace_folder
         self.description = describe(self._folder)
         self._names, self._actions = self.description["agents"], self.description["actions"]
+        self._real_actions = real_actions_of(self.description)
         self._variables = variables_of(self.description)
 
     def lines(self, agents: list[int], first: int, until: int) -> Iterator[Line]:
@@ -44,7 +51,10 @@ class Conversation:
                 f"to {'all in reach' if to is None else self._names[to]}: {_numbers(data)}",
             )
         if agent in now.chosen:
-            yield "does", self._actions[agent][now.chosen[agent][0]]
+            yield "does", self._action(agent, now.chosen[agent][..., 0])
+
+    def _action(self, agent: int, action: NDArray[Any]) -> str:
+        return action_text(self._actions[agent], self._real_actions[agent], action)
 
     def _view(self, view: View) -> str:
         return "; ".join(
@@ -55,13 +65,13 @@ class Conversation:
 
     def _state(self, values: NDArray[Any]) -> str:
         return " ".join(
-            f"{variable.name}={variable.labels[value] if variable.labels else value}"
+            f"{variable.name}={variable.text(value)}"
             for variable, value in zip(self._variables, values, strict=True)
         )
 
     def _outcome(self, outcome: Outcome, phase: str) -> str:
-        actors = zip(outcome.joint.roster.agents[:, 0], outcome.joint.actions[:, 0], strict=True)
-        did = [f"{self._names[i]} did {self._actions[i][a]}" for i, a in actors if i != NOBODY]
+        actors = zip(outcome.joint.roster.agents[:, 0], outcome.joint.actions[..., 0], strict=True)
+        did = [f"{self._names[i]} did {self._action(i, a)}" for i, a in actors if i != NOBODY]
         return "; ".join([f"reward {outcome.reward[0]:.4g}"] * (phase == "training") + did)
 
 

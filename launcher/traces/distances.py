@@ -29,7 +29,7 @@ class TrueDistances:
     def from_agent(self, agent: int, states: NDArray[Any]) -> Distances:
         """[agent, copy], or one column where it is the same in all copies."""
         if self._view["variables"]:
-            return self._norm(agent, states.astype(int))
+            return self._norm(agent, states.astype(float))
         if self._view["through"]:
             return self._hops(agent, self._clear(states))
         if agent not in self._fixed:
@@ -41,9 +41,10 @@ class TrueDistances:
         for name in {name.lower() for name in self._view["variables"]}:
             index, variable = self._variables[name]
             gap = np.abs(states[:, index] - states[agent, index])
+            gap /= self._view["unit"] if variable.is_real else 1
             gaps.append(np.minimum(gap, variable.size - gap) if variable.wraps else gap)
         order = np.inf if self._view["p"] == "max" else self._view["p"]
-        return np.minimum(np.ceil(np.linalg.norm(gaps, order, axis=0).round(7)), EVERYONE)  # type: ignore[no-any-return]
+        return np.minimum(np.ceil(np.linalg.norm(gaps, order, axis=0).round(9)), EVERYONE)  # type: ignore[no-any-return]
 
     def _clear(self, states: NDArray[Any]) -> NDArray[np.bool_]:
         clear = np.ones(states[:, 0].shape, bool)
@@ -53,7 +54,7 @@ class TrueDistances:
                 [str(each).lower() for each in variable.labels or range(variable.size)]
             )
             wanted = [str(value).lower() for value in np.atleast_1d(values)]
-            clear &= np.isin(labels, wanted)[states[:, index]]
+            clear &= np.isin(labels, wanted)[states[:, index].astype(int)]
         return clear
 
     def _hops(self, agent: int, clear: NDArray[np.bool_]) -> Distances:

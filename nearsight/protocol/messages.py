@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool, StrictBytes, StrictFloat, StrictInt, StrictStr
 
-from nearsight.limits import MAX_AGENTS, MAX_COPIES
+from nearsight.limits import MAX_AGENTS, MAX_COPIES, MAX_LOGGED_NAMES, MAX_NAME_LENGTH
 from nearsight.specs import Brief, Sight
 
 PROTOCOL = 1
@@ -17,6 +17,7 @@ Count = Annotated[StrictInt, Field(ge=0)]
 Batch = Annotated[StrictInt, Field(ge=0, lt=MAX_BATCHES)]
 Dtype = Literal["uint8", "float32", "float64"]
 Finite = Annotated[StrictFloat, Field(allow_inf_nan=False)]
+Name = Annotated[StrictStr, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 Text = Annotated[StrictStr, Field(max_length=2**14)]
 
 
@@ -164,6 +165,7 @@ class Post:
 class Done:
     exhausted: StrictBool = False
     reason: Text | None = None
+    logged: Annotated[dict[Name, Finite], Field(max_length=MAX_LOGGED_NAMES)] | None = None
 
 
 @dataclass
@@ -172,6 +174,7 @@ class Chunk:
     last: StrictBool
     memory: Count = 0
     value_change: Finite | None = None
+    value_function: Name | None = None
 
 
 Request = Welcome | Begin | Tick | Inbox | Save | Load

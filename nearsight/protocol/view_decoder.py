@@ -1,15 +1,18 @@
 """Unpacks what the server sends, and checks it before any compiled loop indexes with it."""
 
 import functools
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearsight.errors import ProtocolError
 from nearsight.kernels import Flags, Floats, kernel
 from nearsight.protocol.bitpack import BitPacker, Bytes
 from nearsight.protocol.messages import PackedRoster, PackedView, Tick, WholeReward
+from nearsight.protocol.rows import packer_for
 from nearsight.protocol.wire import unpack
-from nearsight.specs import Brief
+from nearsight.specs import Brief, action_rows
 from nearsight.view import NOBODY, Joint, Outcome, Roster, View
 
 
@@ -17,12 +20,19 @@ class ViewDecoder:
     def __init__(self, brief: Brief, copies: int) -> None:
         self._brief = brief
         self._copies = copies
-        self._states = BitPacker("states", [each.size for each in brief.variables], copies)
+        self._states = packer_for("states", brief.variables, copies)
         self._sums = functools.cache(lambda size: BitPacker("reward", [size], copies))
         self._no_reward = np.zeros(copies, np.float32)
         self._discount = float(brief.discount)
         self._own_actions = len(brief.actions)
-        self.actions = BitPacker("actions", [brief.most_actions], copies)
+        self._has_fewer_choices = len(brief.actions) < brief.most_actions and not brief.real_actions
+        self._action_shape = (brief.action_width, copies) if brief.action_width else (copies,)
+        rows = action_rows(brief.most_actions, brief.action_width)
+        self._action_rows, self.action_packer = len(rows), packer_for("actions", rows, copies)
+
+    def actions(self, packed: bytes, agents: int) -> NDArray[Any]:
+        rows = self.action_packer.unpack(packed, agents * self._action_rows)
+        return rows.reshape(agents, *self._action_shape)
 
     def view(self, packed: PackedView, last: Roster | None) -> View:
         roster = self._roster(packed.roster) if packed.roster else last
@@ -40,8 +50,8 @@ class ViewDecoder:
 
     def outcome(self, tick: Tick, acted_on: View) -> Outcome:
         actors = self._roster(tick.actors) if tick.actors else acted_on.roster
-        actions = self.actions.unpack(tick.actions, len(actors.agents))
-        if self._own_actions < self._brief.most_actions and actions[0].max() >= self._own_actions:
+        actions = self.actions(tick.actions, len(actors.agents))
+        if self._has_fewer_choices and actions[0].max() >= self._own_actions:
             raise ProtocolError("this agent's own action is out of range")
         discount: Floats | float = self._discount
         if tick.terminated is not None:

@@ -4,11 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from nearsight.limits import MAX_COPIES, MAX_TICKS
+from nearsight.limits import MAX_COPIES, MAX_STEPS, MAX_TICKS
 from nearsight.settings.validation import Probability, Section
 from nearsight.specs import EVERYONE, Sight
 
-StepCount = Annotated[int, Field(ge=0, le=10**15)]
+StepCount = Annotated[int, Field(ge=0, le=MAX_STEPS)]
 Reach = Annotated[int, Field(ge=0, lt=EVERYONE)]
 
 
@@ -24,6 +24,7 @@ class ViewSettings(Section):
     through: dict[str, str | int | list[str | int]] = Field(default_factory=dict)
     variables: list[str] = Field(default_factory=list)
     p: Annotated[float, Field(ge=1, le=16)] | Literal["max"] = 2.0
+    unit: Annotated[float, Field(gt=0)] = 1.0
     miss: Probability | dict[str, dict[str, Probability]] = 0.0
 
     @property
@@ -43,6 +44,7 @@ class TrainingSettings(Section):
     steps: StepCount = 1_000_000
     copies: Annotated[int, Field(ge=1, le=MAX_COPIES)] = 1
     episode_ticks: Annotated[int, Field(ge=1, le=MAX_TICKS)] = 50
+    fewest_episodes: Annotated[int, Field(ge=1)] = 14
     whole_episodes: bool = False
     restarts: Annotated[int, Field(ge=1, le=1000)] = 1
     record: bool = False
@@ -67,8 +69,8 @@ Span = Annotated[list[StepCount], Field(min_length=2, max_length=2)]
 
 class Partition(Section):
     agents: list[str | int]
-    steps: Span = Field(default_factory=lambda: [0, 10**15])
-    ticks: Span = Field(default_factory=lambda: [0, 10**15])
+    steps: Span = Field(default_factory=lambda: [0, MAX_STEPS])
+    ticks: Span = Field(default_factory=lambda: [0, MAX_STEPS])
 
 
 class MailSettings(Section):
@@ -92,6 +94,7 @@ class ClusterSettings(Section):
     confine: bool = True
     timeout: Annotated[float, Field(gt=0)] = 120.0
     memory_mb: Annotated[float, Field(gt=0, le=2**24)] = 4096.0
+    workers: Annotated[int, Field(ge=1, le=256)] | None = None
 
 
 class Experiment(Section):

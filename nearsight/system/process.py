@@ -5,12 +5,14 @@ import ctypes
 import gc
 import os
 import resource
+import signal
 import sys
 from collections.abc import Iterator
 
 from nearsight.errors import BadInput
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+PR_SET_PDEATHSIG = 1
 
 
 def keep_freed_memory() -> None:
@@ -48,4 +50,21 @@ def allow_open_files(needed: int) -> None:
         return resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
     raise BadInput(
         f"This many agents need {needed} open files. Raise the limit: ulimit -n {needed}"
+    )
+
+
+def die_with_parent(parent: int) -> None:
+    """On Linux, have the kernel kill this process when its parent ends, however that happens."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    if os.getppid() != parent:
+        sys.exit(1)
+
+
+def describe_exit(code: int) -> str:
+    names = {each.value: each.name for each in signal.Signals}  # Real-time signals have none.
+    return (
+        f"was killed by {names.get(-code, f'signal {-code}')}"
+        if code < 0
+        else f"exited with {code}"
     )

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has only whole-number states and actions."""
 SERVER = -1
 UNKNOWN = -1
 """The round, episode or tick of a message that has none."""

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from nearsight.trace.rounds import RecordedRound, recorded_rounds, variables_of
+from nearsight.trace.rounds import RecordedRound, real_actions_of, recorded_rounds, variables_of
 from nearsight.trace.sql import describe
 from nearsight.view import NOBODY
 
@@ -21,10 +22,18 @@ def _truth(now: RecordedRound) -> Iterator[Columns]:
         yield {
             "copy": copy,
             "agent": agent,
-            "last_action": -1 if now.actions is None else now.actions.ravel().astype(int),
+            **_last_actions(now.actions, agent, copy),
             "last_reward": np.nan if now.rewards is None else now.rewards.ravel(),
             **dict(enumerate(now.states[agent, :, copy].T)),
         }
+
+
+def _last_actions(actions: NDArray[Any] | None, agent: NDArray[Any], copy: NDArray[Any]) -> Columns:
+    """Real actions have a column for each number. A column that is left out is NaN."""
+    if actions is None:
+        return {}
+    numbers = np.atleast_2d(actions[agent, ..., copy].T)
+    return {"last_action": numbers[0], **{f"last_action_{n}": row for n, row in enumerate(numbers)}}
 
 
 def _views(now: RecordedRound) -> Iterator[Columns]:
@@ -66,23 +75,29 @@ def contents_frame(folder: Path, table: str) -> Any:
     """A pandas data frame, with agents, states and actions by name."""
     description, (rows_of, own_columns) = describe(folder), TABLES[table]
     variables = variables_of(description) if table != "letters" else ()
-    names: list[str | int] = ["tick", "copy", *own_columns, *range(len(variables))]
+    real = real_actions_of(description)
+    numbers = [f"last_action_{n}" for n in range(max(map(len, real)) * (table == "truth"))]
+    names: list[str | int] = ["tick", "copy", *own_columns, *numbers, *range(len(variables))]
     parts: Columns = {name: [np.zeros(0, int)] for name in names}
     for now in recorded_rounds(folder):
         for rows in rows_of(now):
             rows |= {"tick": now.tick, "copy": rows["copy"] + now.first_copy}
-            for name, values in rows.items():
-                parts[name].append(np.broadcast_to(values, len(rows["copy"])))
+            for name in names:
+                parts[name].append(np.broadcast_to(rows.get(name, np.nan), len(rows["copy"])))
     columns = {name: np.concatenate(values) for name, values in parts.items()}
 
     if "last_action" in columns:
         most = max(map(len, description["actions"]))
         actions = [[*own, *[None] * (most + 1 - len(own))] for own in description["actions"]]
-        columns["last_action"] = np.array(actions)[columns["agent"], columns["last_action"]]
+        unnamed = (
+            np.isnan(columns["last_action"]) | np.array(list(map(bool, real)))[columns["agent"]]
+        )
+        chosen = np.where(unnamed, -1, columns["last_action"]).astype(int)
+        columns["last_action"] = np.array(actions)[columns["agent"], chosen]
     for name in {"agent", "seen", "sender", "receiver"} & set(columns):
         columns[name] = np.array(description["agents"], object)[columns[name]]
     for index, variable in enumerate(variables):
-        values = columns.pop(index)
+        values = columns.pop(index).astype(np.float32 if variable.is_real else int)
         name = f"state_{variable.name}" if variable.name in columns else variable.name
         columns[name] = np.array(variable.labels, object)[values] if variable.labels else values
     return pd.DataFrame(columns)

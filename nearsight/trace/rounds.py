@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from nearsight.protocol.wire import unpack, validated
 from nearsight.specs import Brief, Sight, Variable, state_dtype
 from nearsight.trace.logs import NEVER
 from nearsight.trace.sql import connect, describe
-from nearsight.view import Actions, Letter, Outcome, View
+from nearsight.view import Letter, Outcome, View
 
 MOST_OPEN_ROUNDS = 2
 
@@ -46,7 +46,7 @@ class RecordedRound:
     """Empty in a round of mail."""
     outcomes: list[Outcome] = field(default_factory=list)
     """Of the tick before. Empty at the start of an episode, and in a round of mail."""
-    actions: NDArray[np.uint8] | None = None
+    actions: NDArray[Any] | None = None
     rewards: NDArray[np.float32] | None = None
     """With `actions`, the true [agent, copy] behind `outcomes`."""
     rewarded: list[NDArray[np.int16]] | None = None
@@ -54,12 +54,24 @@ class RecordedRound:
     inboxes: list[list[Letter]] = field(default_factory=list)
     posts: dict[int, list[tuple[int | None, NDArray[Any]]]] = field(default_factory=dict)
     """What each agent sent in reply, and to whom: None is everyone in reach."""
-    chosen: dict[int, Actions] = field(default_factory=dict)
+    chosen: dict[int, NDArray[Any]] = field(default_factory=dict)
     """The actions sent in reply."""
 
 
 def variables_of(description: dict[str, Any]) -> tuple[Variable, ...]:
     return TypeAdapter(tuple[Variable, ...]).validate_python(description["variables"])
+
+
+def real_actions_of(description: dict[str, Any]) -> list[tuple[Variable, ...]]:
+    """For each agent. Format 1 has none."""
+    listed = description.get("real_actions", [()] * len(description["agents"]))
+    return TypeAdapter(list[tuple[Variable, ...]]).validate_python(listed)
+
+
+def action_text(names: Sequence[str], real: Sequence[Variable], action: NDArray[Any]) -> str:
+    """One agent's action in one copy, given the names of its actions and its real ones."""
+    numbers = np.atleast_1d(action)
+    return " ".join(map(Variable.text, real, numbers)) if real else names[int(numbers[0])]
 
 
 def records(folder: Path, first: int | None = None, until: int = NEVER) -> Iterator[dict[str, Any]]:
@@ -112,6 +124,8 @@ class _Episode:
         self._first_copy = first_copy
         self._sight = Sight(**begin["requests"][0][1]["sight"])
         self._variables = briefs[0].variables
+        width = briefs[0].action_width
+        self._actions_type = (np.float32, len(briefs), width) if width else (np.uint8, len(briefs))
         self._decoders = [ViewDecoder(brief, self.copies) for brief in briefs]
         self._views: list[View] = []
 
@@ -123,7 +137,7 @@ class _Episode:
         place = record["tick"], record["phase"], record["batch"], self._first_copy
         decoded = RecordedRound(*place, self._sight, self._states)
         if "actions" in truth:
-            decoded.actions = unpack("actions", truth["actions"], np.uint8, agents, self.copies)
+            decoded.actions = unpack("actions", truth["actions"], *self._actions_type, self.copies)
             decoded.rewards = unpack("rewards", truth["rewards"], np.float32, agents, self.copies)
         if "rewarded" in truth:
             rosters = (np.frombuffer(each, np.int16) for each in truth["rewarded"])
@@ -154,12 +168,14 @@ class _Episode:
                     (each.agent, unpack_letter(each, self.copies).data) for each in message.letters
                 ]
             case m.Act():
-                decoded.chosen[agent] = decoder.actions.unpack(message.actions, 1)[0]
+                decoded.chosen[agent] = decoder.actions(message.actions, 1)[0]
 
 
 def _briefs(description: dict[str, Any]) -> list[Brief]:
     """As much of each agent's brief as decoding needs."""
+    real = real_actions_of(description)
     shared = {
+        "action_width": max(map(len, real)),
         "variables": variables_of(description),
         "most_actions": max(map(len, description["actions"])),
         "moving": description["moving"],
@@ -167,4 +183,7 @@ def _briefs(description: dict[str, Any]) -> list[Brief]:
         **{"learner": "", "settings": {}},
     }
     agents = enumerate(zip(description["agents"], description["actions"], strict=True))
-    return [Brief(name, agent, actions=tuple(own), **shared) for agent, (name, own) in agents]
+    return [
+        Brief(name, agent, actions=tuple(own), real_actions=real[agent], **shared)
+        for agent, (name, own) in agents
+    ]

@@ -47,7 +47,7 @@ def describe(folder: Path) -> dict[str, Any]:
         raise BadInput(f"{folder.parent} has no trace. Was trace.enabled = false?")
     try:
         description: dict[str, Any] = json.loads(file.read_bytes())
-        if description["format"] != tf.FORMAT:
+        if description["format"] not in range(1, tf.FORMAT + 1):
             raise BadInput(f"This trace has format {description['format']}. Upgrade Nearsight.")
         _ = [description[key] for key in tf.DESCRIPTION_KEYS]
     except (OSError, ValueError, KeyError, TypeError) as error:

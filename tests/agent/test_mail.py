@@ -153,3 +153,9 @@ def test_on_wireless_an_empty_send_collides_and_packets_age():
     assert rewards.mean(axis=1) == pytest.approx([0] * 23 + [0.6459], abs=0.01)
     assert after.variables[0, 0].all()
     assert (after.variables[23, 0] == ~rewards[23]).all()
+
+
+def test_a_learner_knows_before_the_first_tick_whom_it_sees_and_can_mail():
+    brief = plan_for("world.agents=6 mail.distance=2").brief(0)
+    assert (brief.neighbours, brief.recipients) == ((1, 5), (1, 5, 2, 4))
+    assert plan_for("view.miss=0.1").brief(0).neighbours is None

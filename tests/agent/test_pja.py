@@ -52,7 +52,7 @@ def algorithm_1(folder, visible, rewarded, actors):
     ],
 )
 def test_one_copy_is_algorithm_1(settings, visible, rewarded, actors, tmp_path):
-    train(tmp_path / "run", f"{ONE_COPY} {settings}")
+    train(tmp_path / "run", f"{ONE_COPY} {settings} learner.table=dense")
     *_, (_, q, _) = algorithm_1(tmp_path / "run", visible, rewarded, actors)
     due = {
         np.ravel_multi_index((*s, *a), [3] * len(s) + [2] * len(a)): value
@@ -84,7 +84,8 @@ def test_each_choice_is_greedy_in_the_table_as_it_stood(table, tmp_path):
 
 
 def test_with_full_sight_all_agents_hold_the_same_friend_q_table(tmp_path):
-    train(tmp_path / "run", f"{SMALL} world.agents=3 view.distance=all view.reward=global")
+    friend_q = "view.distance=all view.reward=global learner.table=dense"
+    train(tmp_path / "run", f"{SMALL} world.agents=3 {friend_q}")
     first, *others = (saved_by(tmp_path / "run", agent) for agent in range(3))
     assert first["0/entries"]["value"].max() > 0.3
     for other in others:

@@ -91,7 +91,7 @@ def test_a_finite_horizon_matches_backward_induction_by_hand():
 @pytest.mark.parametrize("links", ["", "mail.delay=5", "mail.delay=5 mail.loss=1"])
 def test_dvf_updates_each_step_once(links):
     sizes = "training.steps=2000 training.copies=4 evaluation.episodes=2"
-    train(Path("run"), f"learner.name=dvf {links} {sizes}")
+    train(Path("run"), f"learner.name=dvf learner.table=dense {links} {sizes}")
     assert nearsight.open_run("run").policy(0).saved["0/entries"]["visits"].sum() == 2000
 
 

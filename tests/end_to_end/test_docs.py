@@ -1,6 +1,6 @@
 """Every example in the manual runs, and the manual names every setting and page."""
 
-import importlib
+import importlib.util
 import os
 import re
 import shlex
@@ -19,6 +19,7 @@ from nearsight.settings.validation import Section
 from support.running import NEARSIGHT, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS_TORCH = "=ppo|foraging.toml|learned_messages"
 # The caps come first, so that an example's own --set still wins.
 CAPPED = f"""#!/bin/sh
 command=$1; shift
@@ -39,6 +40,7 @@ def has_examples(page):
 @pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    left_out = []
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin" / "nearsight").write_text(CAPPED)
     (tmp_path / "bin" / "nearsight").chmod(0o755)
@@ -46,11 +48,15 @@ def test_the_examples_run(page, tmp_path):
     for language, code in blocks(page):
         if named := re.match(r"# (\S+\.\w+)\n", code):
             (tmp_path / named[1]).write_text(code)
+        elif re.search(NEEDS_TORCH, code) and not importlib.util.find_spec("torch"):
+            left_out.append(code)
         elif language in ("sh", "python"):
             waiting = f"{code}\nfor job in $(jobs -p); do wait $job; done"
             command = ["bash", "-ec", waiting] if language == "sh" else [sys.executable, "-c", code]
             done = subprocess.run(command, env=environment, capture_output=True, text=True)
             assert done.returncode == 0, f"{code}\n{done.stderr}"
+    if left_out:
+        pytest.skip(f"{len(left_out)} of its examples need PyTorch. The others passed")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -76,7 +82,11 @@ def test_every_setting_is_in_the_manual():
     tables = [field.default for field in Experiment.model_fields.values()]
     sections = [type(table) for table in tables if isinstance(table, Section)]
     sections += [find_world(name).Settings for name in WORLDS]
-    sections += [find_learner(name).Settings for name in LEARNERS]
+    sections += [
+        find_learner(name).Settings
+        for name in LEARNERS
+        if name != "ppo" or importlib.util.find_spec("torch")
+    ]
     manual = "".join(page.read_text() for page in PAGES)
     keys = {key for section in sections for key in section.model_fields}
     assert not [key for key in sorted(keys) if not re.search(rf"[`.]{key}\b", manual)]

@@ -16,7 +16,18 @@ import pytest
 from agent.learners import LEARNERS
 
 from support.processes import Command, agent_process, alive, is_training
-from support.running import NEARSIGHT, PLUGINS, ROOT, SMALL, cli, resume, sets, train, wait_until
+from support.running import (
+    NEARSIGHT,
+    PLUGINS,
+    ROOT,
+    SMALL,
+    cli,
+    resume,
+    sets,
+    skip_unless_installed,
+    train,
+    wait_until,
+)
 
 ENDLESS = "training.steps=1e12 training.copies=64"
 HANGS = f"world.name=pettingzoo world.env={PLUGINS}/faulty_envs.py:Hangs world.topology=line"
@@ -82,6 +93,7 @@ def test_an_agent_killed_by_a_nameless_signal_is_restarted():
 
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_every_learner_goes_on_after_a_real_kill(learner):
+    skip_unless_installed(learner)
     Path("wait.toml").write_text('[[controller]]\nstart = "only"\nnode.only.do = "wait"')
     file = "learner.file=wait.toml" * (learner == "controller")
     settings = (

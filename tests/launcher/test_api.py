@@ -40,6 +40,7 @@ def test_run_gives_what_the_command_line_does(lookout):
         "training.copies": 50,
         "evaluation.episodes": 16,
         "trace.enabled": True,
+        "cluster.workers": 1,
         "view.variables": (),
     }
     run = nearsight.run(settings=settings, out=Path("-é = 1"))

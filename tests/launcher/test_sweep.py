@@ -21,6 +21,7 @@ from launcher.sweeps.grid import Grid
 from launcher.sweeps.sweep import run_sweep
 from nearsight.errors import BadInput
 from nearsight.settings.named_files import named_files
+from nearsight.system import resources
 
 from support.running import NEARSIGHT, ROOT, SMALL, cli, in_this_process, sets, train, wait_until
 
@@ -268,10 +269,10 @@ def test_a_function_that_a_world_names_is_part_of_the_cell():
 
 
 def test_no_more_cells_run_at_once_than_fit_the_machine_or_the_job(monkeypatch):
-    monkeypatch.setattr(pool.os, "sched_getaffinity", lambda pid: range(64))
-    monkeypatch.setattr(pool.os, "sysconf", lambda name: 2**17)  # 16 GB
-    monkeypatch.setattr(pool, "GROUPS", Path("groups"))
-    monkeypatch.setattr(pool, "OWN_GROUP", Path("own"))
+    monkeypatch.setattr(resources.os, "sched_getaffinity", lambda pid: range(64))
+    monkeypatch.setattr(resources.os, "sysconf", lambda name: 2**17)  # 16 GB
+    monkeypatch.setattr(resources, "GROUPS", Path("groups"))
+    monkeypatch.setattr(resources, "OWN_GROUP", Path("own"))
     Path("own").write_text("0::/job/step\n")
     Path("groups/job/step").mkdir(parents=True)
     Path("groups/job/step/memory.max").write_text("max\n")

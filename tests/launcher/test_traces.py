@@ -26,7 +26,7 @@ from nearsight.errors import BadInput, RunFailed
 from nearsight.run_folder import RunFolder
 from nearsight.trace.frames import contents_frame
 
-from support.running import PLUGINS, cli, cli_json, plan_for, resume, train
+from support.running import PLUGINS, cli, cli_json, plan_for, resume, skip_unless_installed, train
 
 TINY = "training.steps=1400 training.copies=70 training.episode_ticks=10 evaluation.episodes=2"
 RING = f"{TINY} world.agents=6 world.discount=0.3"
@@ -130,6 +130,7 @@ def test_the_audit_names_the_tick_and_agent_of_a_planted_leak(
 
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_every_learner_replays(learner, tmp_path):
+    skip_unless_installed(learner)
     settings = f"{TINY} world.discount=0.3 learner.name={learner} trace.payloads=all"
     if learner == "controller":
         (tmp_path / "wait.toml").write_text(

@@ -62,7 +62,10 @@ def test_its_policies_earn_the_same_and_can_train_on(name, stored):
 @pytest.mark.parametrize("name", sorted(set(RUNS) - ROUNDING_VARIES - CHANGED))
 def test_its_experiment_file_gives_the_same_bits(name, stored):
     run = stored(name)
-    again = in_this_process("run", run.settings_file, "--set", "trace.enabled=false")
+    # These runs are so short that "auto" would now factor their values.
+    exact = "learner.table=dense" * (run.settings["learner"].get("table") == "auto")
+    exact *= run.settings["world"]["name"] in ("sysadmin", "lookout")
+    again = in_this_process("run", run.settings_file, *sets(f"trace.enabled=false {exact}"))
     assert again["digest"] == run.summary["digest"]
 
 

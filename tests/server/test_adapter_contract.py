@@ -16,7 +16,7 @@ def on(env):
     return (
         f"world.name=pettingzoo world.env={PLUGINS}/faulty_envs.py:{env} world.topology=line "
         "view.distance=0 view.reward=own training.steps=1000 training.copies=4 "
-        "training.episode_ticks=10 evaluation.episodes=8 evaluation.copies=4"
+        "training.episode_ticks=10 evaluation.episodes=8 evaluation.copies=4 cluster.workers=1"
     )
 
 

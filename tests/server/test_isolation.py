@@ -1,5 +1,7 @@
 """Neighbourhoods are right, and nothing outside one shows in an agent's bytes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -145,7 +147,7 @@ def test_the_size_of_a_moving_view_does_not_grow_with_the_team(tmp_path):
 def test_an_agent_is_told_nothing_of_the_world():
     one = plan_for("world.topology=star world.fail=0.123")
     other = plan_for("world.topology=line world.preset=ai-toolbox")
-    assert one.brief(1) == other.brief(1)
+    assert replace(one.brief(1), neighbours=(0, 2), recipients=(0, 2)) == other.brief(1)
     assert len({one.brief(0).seed, one.brief(1).seed, one.seed("world", 1, 0, 0), 0}) == 4
 
 

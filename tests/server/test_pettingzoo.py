@@ -11,7 +11,7 @@ from pettingzoo.test.state_test import test_parallel_env as check_state
 import nearsight
 from environment_server.worlds import WORLDS
 from environment_server.worlds.guard import WorldGuard
-from environment_server.worlds.petting_zoo.actions import Choices
+from environment_server.worlds.petting_zoo.actions import Choices, actions_of
 from launcher.experiments.given import GivenSettings
 from launcher.experiments.planning import make_plan
 from nearsight.errors import BadInput, RunFailed
@@ -72,9 +72,12 @@ def test_two_batches_have_their_own_environments_and_later_ones_reuse_them():
     built = find_function(f"{CORRIDOR}:Corridor")
     one, other = WorldGuard(world, 3, 0), WorldGuard(world, 3, 1)
     one.step(np.zeros((3, 3), np.uint8), np.zeros(3))
-    assert [
-        each.env.tick for guard in (one, other) for each in guard.state.hidden.environments
-    ] == [1] * 3 + [0] * 3
+    envs = [
+        world._pool.here.environment(n)
+        for each in (one, other)
+        for n in each.state.hidden.environments
+    ]
+    assert [env.tick for env in envs] == [1] * 3 + [0] * 3
     before = built.built
     del one, other
     WorldGuard(world, 6, 2)
@@ -96,8 +99,8 @@ def test_multidiscrete_actions_and_their_masks():
     choices = Choices("a", spaces.MultiDiscrete([2, 3], start=[0, 1]))
     allowed = choices.allowed((np.array([0, 1]), np.array([1, 0, 1])))
     assert [choices.value(n).tolist() for n in np.flatnonzero(allowed)] == [[1, 1], [1, 3]]
-    with pytest.raises(BadInput, match="Only Discrete and MultiDiscrete"):
-        Choices("a", spaces.Box(0, 1))
+    with pytest.raises(BadInput, match="Only Discrete, MultiDiscrete"):
+        actions_of("a", spaces.Text(4))
 
 
 def test_a_graph_file_is_matched_by_name_and_positions_give_offsets():
@@ -117,10 +120,10 @@ def test_a_graph_file_is_matched_by_name_and_positions_give_offsets():
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"topology": None}, "one of topology, graph and position"),
+        ({"topology": None}, "one of topology, graph, links and position"),
         ({"topology": None, "graph": "links.csv"}, "'Early' is only a node"),
-        ({"options": {"space": "Box(0, 1, (2,))"}}, "not whole numbers.*world.bins"),
-        ({"options": {"space": "Box(0, np.inf, (2,), int)"}}, "over 65536 values"),
+        ({"options": {"space": "Box(0, 1, (2,))"}}, "ppo.*world.bins"),
+        ({"options": {"space": "Box(0, np.inf, (2,), int)"}}, "ppo.*world.bins"),
         ({"options": {"space": "Box(0, 255, (64, 64), np.uint8)"}}, "4096 numbers"),
         ({"options": {"space": "Text(4)"}}, "Convert it with world.observe"),
         ({"options": {"observation": 4}}, "entry_0 = -1"),

@@ -79,6 +79,7 @@ def test_at_the_memory_limit_a_run_stops_with_what_it_has(learner, tmp_path):
         f"world.name=highway learner.name={learner} view.distance=5 cluster.memory_mb={limit}"
     )
     sizes = "training.steps=64000 training.copies=64 evaluation.episodes=64"
+    settings += " learner.table=sparse" * (learner == "pja")
     stopped = train(tmp_path / "run", f"{settings} {sizes}")
     assert 0 < stopped["steps"] < 64000
     assert 0 < stopped["memory_bytes"] <= limit * 2**20

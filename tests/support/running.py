@@ -31,7 +31,7 @@ def shared_file(name):
 
 def plan_for(settings="", **tables):
     """Settings are KEY=VALUE pairs apart by spaces, as --set takes them."""
-    tables = {"seed": 0} | tables
+    tables = {"seed": 0, "cluster": {"workers": 1}} | tables
     return make_plan(GivenSettings(tables).with_overrides(parse_overrides(settings.split())))
 
 
@@ -80,3 +80,12 @@ def wait_until(condition, seconds=90):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
     return result
+
+
+def needs_torch():
+    pytest.importorskip("torch", reason="needs PyTorch: pip install 'nearsight[torch]'")
+
+
+def skip_unless_installed(learner):
+    if learner == "ppo":
+        needs_torch()

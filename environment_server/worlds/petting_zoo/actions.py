@@ -1,4 +1,4 @@
-"""Gymnasium's action spaces and masks, as numbered actions."""
+"""Gymnasium's action spaces and masks, as numbered or real actions."""
 
 import functools
 import itertools
@@ -12,25 +12,50 @@ from numpy.typing import NDArray
 from environment_server.worlds.petting_zoo.spaces import broken_contract, entry_bounds, spaces
 from nearsight.errors import BadInput, RunFailed
 from nearsight.limits import MAX_ACTIONS
+from nearsight.specs import Variable
+
+
+def actions_of(agent: object, space: Any) -> "Choices | RealNumbers":
+    if isinstance(space, spaces.Box) and space.dtype.kind == "f":
+        return RealNumbers(agent, space)
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary | spaces.Box):
+        return Choices(agent, space)
+    raise BadInput(
+        f"{agent} acts in {space}. Only Discrete, MultiDiscrete, MultiBinary and Box will do."
+    )
+
+
+class RealNumbers:
+    def __init__(self, agent: object, space: Any) -> None:
+        if len(bounds := entry_bounds(space)) > MAX_ACTIONS:
+            raise BadInput(f"{agent} acts with {len(bounds)} numbers, over {MAX_ACTIONS}.")
+        self.layout = tuple(Variable.real(f"action_{n}", *each) for n, each in enumerate(bounds))
+        self._agent, self._space = agent, space
+
+    def value(self, action: list[float]) -> Any:
+        """Rounding to single precision can pass a bound of higher precision."""
+        numbers = np.array(action[: len(self.layout)], self._space.dtype).reshape(self._space.shape)
+        return numbers.clip(self._space.low, self._space.high, out=numbers)
+
+    def allowed(self, mask: Any) -> NDArray[np.bool_]:
+        raise broken_contract(f"{self._agent} has an action mask, but its actions are real numbers")
 
 
 class Choices:
     """One agent's actions. Each combination in a MultiDiscrete space counts as one."""
 
     def __init__(self, agent: object, space: Any) -> None:
-        if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-            raise BadInput(f"{agent} acts in {space}. Only Discrete and MultiDiscrete will do.")
         ranges = [range(int(low), int(high) + 1) for low, high in entry_bounds(space)]
-        if (count := math.prod(map(len, ranges))) > MAX_ACTIONS:
+        if (count := math.prod(each.stop - each.start for each in ranges)) > MAX_ACTIONS:
             raise BadInput(f"{agent} has {count} actions, and the most is {MAX_ACTIONS}.")
         combinations = list(itertools.product(*ranges))
-        self.names = tuple(" ".join(map(str, each)) for each in combinations)
+        self.layout = tuple(" ".join(map(str, each)) for each in combinations)
         self._values = np.array(combinations, space.dtype).reshape(count, *space.shape)
         self._agent, self._space, self._sizes = agent, space, list(map(len, ranges))
 
-    def value(self, action: int) -> Any:
+    def value(self, action: int | list[float]) -> Any:
         """A new object each time, since environments may change the action that they are given."""
-        return self._values[action].copy()
+        return self._values[int(action[0]) if isinstance(action, list) else action].copy()
 
     def allowed(self, mask: Any) -> NDArray[np.bool_]:
         """A MultiDiscrete mask has a part for each entry: in nested tuples, or end to end."""

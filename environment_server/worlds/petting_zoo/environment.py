@@ -1,16 +1,15 @@
 """One PettingZoo environment, with everything that it returns checked against the contract."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import statistics
+from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from environment_server.worlds.petting_zoo.actions import Choices
-from environment_server.worlds.petting_zoo.observations import Observations
 from environment_server.worlds.petting_zoo.spaces import broken_contract
+from environment_server.worlds.petting_zoo.translation import Translation
 from nearsight.errors import RunFailed
 
 RETURNS = {
@@ -19,47 +18,26 @@ RETURNS = {
 }
 
 
-@dataclass(frozen=True)
-class Translation:
-    """How to turn one kind of environment's values into Nearsight's, and back."""
-
-    agents: Mapping[Any, int]
-    choices: Sequence[Choices]
-    observations: Observations
-    position: Callable[[Any, Any], Any] | None
-    grid: Sequence[int]
-
-
-class Columns(NamedTuple):
-    """What environments report, with a last axis for the copy unless this is one copy's part."""
-
-    variables: NDArray[np.float64]
-    """Wide enough for the guard to see a value that is negative, too large or not whole."""
-    allowed: NDArray[np.bool_]
-    deciding: NDArray[np.bool_]
-    terminated: NDArray[np.bool_]
-    truncated: NDArray[np.bool_]
-    rewards: NDArray[np.float32]
-
-
 class Environment:
-    def __init__(self, env: Any, translation: Translation) -> None:
-        self.env, self._translation = env, translation
-        self.masked = False
-        """Whether it has ever given an action mask."""
+    """One episode. `report` holds all that has happened, in the fields of `Translation.report`."""
 
-    def reset(self, seed: int, out: Columns) -> None:
-        """Start an episode. Until the next one, all that happens is written to `out`."""
-        self._out, self._finished = out, set[Any]()
-        observations, infos = _as_dicts("reset", self.env.reset(seed=seed))
+    def __init__(self, env: Any, translation: Translation, seed: int) -> None:
+        self.env, self._translation = env, translation
+        self.report = np.zeros((), translation.report)
+        self._out = SimpleNamespace(
+            **{name: self.report[name] for name in translation.report.names or ()}
+        )
+        self._out.allowed[:], self._out.results[:] = True, np.nan
+        self._finished: set[Any] = set()
+        observations, infos = _as_dicts("reset", env.reset(seed=seed))
         self._read(observations, infos, ended=set())
 
-    def step(self, actions: Sequence[int]) -> None:
-        agents, choices, out = self._translation.agents, self._translation.choices, self._out
+    def step(self, actions: Sequence[Any]) -> None:
+        agents, kinds, out = self._translation.agents, self._translation.actions, self._out
         out.rewards[:] = 0
         if not (acting := self._live):
             return
-        chosen = {each: choices[agents[each]].value(actions[agents[each]]) for each in acting}
+        chosen = {each: kinds[agents[each]].value(actions[agents[each]]) for each in acting}
         observations, rewards, terminations, truncations, infos = _as_dicts(
             "step", self.env.step(chosen)
         )
@@ -121,9 +99,13 @@ class Environment:
             if mask is None:
                 out.allowed[index] = True
             elif out.deciding[index]:
-                allowed, self.masked = translation.choices[index].allowed(mask), True
+                allowed, out.masked[()] = translation.actions[index].allowed(mask), True
                 out.allowed[index, : len(allowed)] = allowed
                 out.deciding[index] = agent in ended or allowed.any()
+        for place, name in enumerate(translation.results):
+            given = {agent: info[name] for agent, info in infos.items() if name in info}
+            if numbers := self._numbers(f"infos' {name}", given):
+                out.results[place] = statistics.fmean(number for _, number in numbers)
         if not playing:  # This also ends the wait of those that never appeared.
             self._live, out.truncated[:] = [], ~out.terminated
 

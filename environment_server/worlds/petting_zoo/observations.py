@@ -6,7 +6,7 @@ import itertools
 import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,7 @@ Edges = Annotated[list[float], Field(min_length=1, max_length=MAX_VALUES - 1)]
 
 class ObservationSettings(Section):
     observe: FunctionName | None = None
-    variables: dict[str, Annotated[int, Field(ge=1, le=MAX_VALUES)]] | None = None
+    variables: dict[str, Annotated[int, Field(ge=1, le=MAX_VALUES)] | Literal["real"]] | None = None
     bins: dict[str, Edges] | None = None
 
     @model_validator(mode="after")
@@ -50,25 +50,38 @@ class _Part(NamedTuple):
 
 
 class Observations:
-    """Turns each agent's observation into the state variables that all agents have."""
+    """Turns each agent's observation into state variables."""
 
     def __init__(self, by_agent: Mapping[Any, Any], settings: ObservationSettings) -> None:
         self._observe = find_function(settings.observe) if settings.observe else None
         self._bins = [(int(entry), edges) for entry, edges in (settings.bins or {}).items()]
+        self._lowest: dict[Any, NDArray[np.float64]] = {}
         self._mask_keys = {agent: _mask_keys(space) for agent, space in by_agent.items()}
+        if not settings.variables:
+            self._parts = {agent: list(_parts(agent, space)) for agent, space in by_agent.items()}
         if settings.variables:
-            self.variables = [Variable(*each) for each in settings.variables.items()]
-            return
-        self._parts = {agent: list(_parts(agent, space)) for agent, space in by_agent.items()}
-        if self._bins:
+            sizes = settings.variables
+        elif self._bins:
             self._check_entries_exist()
-            sizes = {entry: len(edges) + 1 for entry, edges in self._bins}
+            sizes = {f"entry_{entry}": len(edges) + 1 for entry, edges in self._bins}
         else:
-            bounds = {agent: _small_integers(agent, each) for agent, each in self._parts.items()}
-            self._lowest = {agent: each[:, 0] for agent, each in bounds.items()}
-            counts = [(each[:, 1] - each[:, 0] + 1).tolist() for each in bounds.values()]
-            sizes = dict(enumerate(map(max, itertools.zip_longest(*counts, fillvalue=1))))
-        self.variables = [Variable(f"entry_{entry}", size) for entry, size in sizes.items()]
+            sizes = self._pass_through()
+        self.variables = [
+            Variable.real(name) if size == "real" else Variable(name, size)
+            for name, size in sizes.items()
+        ]
+        self.counts = [len(self._lowest.get(agent, sizes)) for agent in by_agent]
+        """How many of the variables each agent has: always the first ones."""
+
+    def _pass_through(self) -> dict[str, int | Literal["real"]]:
+        """An entry is whole, and counted from 0, only if it has few values for every agent."""
+        bounds = {agent: _whole_bounds(agent, each) for agent, each in self._parts.items()}
+        counts = (each[:, 1] - each[:, 0] + 1 for each in bounds.values())
+        sizes = np.array(list(map(max, itertools.zip_longest(*counts, fillvalue=1))))
+        whole = sizes <= MAX_VALUES
+        for agent, each in bounds.items():
+            self._lowest[agent] = np.where(whole[: len(each)], each[:, 0], 0)
+        return {f"entry_{n}": int(size) if whole[n] else "real" for n, size in enumerate(sizes)}
 
     def read(self, agent: object, observation: Any) -> Sequence[Any] | NDArray[Any]:
         """The variables' values. An agent with a shorter observation gives only the first few."""
@@ -143,12 +156,13 @@ def _entries(agent: object, observation: Any, part: _Part) -> NDArray[Any]:
     return array.ravel()
 
 
-def _small_integers(agent: object, parts: list[_Part]) -> NDArray[np.int64]:
+def _whole_bounds(agent: object, parts: list[_Part]) -> NDArray[np.float64]:
+    """Real entries get no bounds, since environments often pass those that they declare."""
     if (count := sum(math.prod(part.space.shape) for part in parts)) > MAX_VARIABLES:
         raise BadInput(f"{agent} observes {count} numbers, over {MAX_VARIABLES}. {REMEDY}")
-    for _, space in parts:
-        if space.dtype.kind not in "iub":
-            raise BadInput(f"{agent} observes {space!s:.200}, not whole numbers. {REMEDY}")
-        if np.diff(entry_bounds(space)).max() >= MAX_VALUES:
-            raise BadInput(f"{agent} observes {space!s:.200}, over {MAX_VALUES} values. {REMEDY}")
-    return np.concatenate([entry_bounds(part.space) for part in parts]).astype(np.int64)
+    return np.concatenate(
+        [
+            np.where(space.dtype.kind == "f", [-np.inf, np.inf], entry_bounds(space))
+            for _, space in parts
+        ]
+    )

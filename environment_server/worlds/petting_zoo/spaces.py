@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from nearsight.errors import BadInput, RunFailed
 
 try:
+    import gymnasium
     from gymnasium import spaces
 except ModuleNotFoundError:
     raise BadInput("This world needs PettingZoo: pip install 'nearsight[pettingzoo]'") from None
 
-__all__ = ["broken_contract", "entry_bounds", "spaces"]
+__all__ = ["broken_contract", "entry_bounds", "gymnasium", "spaces"]
 
 
 def broken_contract(what: str) -> RunFailed:

@@ -1,0 +1,120 @@
+"""An agent's Q function at each sight so far. Each starts from the one before (Algorithm 2)."""
+
+from dataclasses import astuple
+from typing import Any, Literal
+
+import numpy as np
+
+from agent.tables.dense import DenseTable
+from agent.tables.factored import FactoredValue
+from agent.tables.q_function import QFunction
+from agent.tables.q_table import QTable, TableOptions
+from agent.tables.sparse import SparseTable
+from nearsight.learner import Arrays
+from nearsight.specs import Sight
+from nearsight.view import Roster
+
+Storage = Literal["auto", "dense", "sparse"]
+
+STEPS_PER_ENTRY = 20
+"""With fewer, a table does worse than pair terms, although it can express more."""
+FADING = 0.5, 0.95  # shares of training
+LAST_STEP_SHARE, LAST_STEP_SHARE_TIMES_STEPS = 0.05, 60_000
+LARGEST_AUTOMATIC_DENSE = 2**22
+LARGEST_DENSE = 2**32 - 1
+
+
+class Widening:
+    def __init__(self, options: TableOptions, storage: Storage, factored_step: float) -> None:
+        self._options, self._storage, self._factored_step = options, storage, factored_step
+        self._tables: list[QTable] = []  # narrowest first
+        self._factored: FactoredValue | None = None
+        """Once a view has outgrown tables, this serves it and all wider ones."""
+        self._sight: Sight | None = None
+        self._weights_when_widened: Arrays = {}
+
+    @property
+    def levels(self) -> list[QFunction[Any]]:
+        return [*self._tables, *filter(None, [self._factored])]
+
+    def at(self, sight: Sight, roster: Roster) -> QFunction[Any]:
+        if sight != self._sight:
+            self._widen(sight, roster)
+        return self._factored or self._tables[-1]
+
+    def _widen(self, sight: Sight, roster: Roster) -> None:
+        if self._factored or not self._learnable_as_a_table(sight, len(roster)):
+            self._factored = self._factored or self._new_factored()
+            if self._sight:
+                self._weights_when_widened = {"before": self._factored.save()["weights"].copy()}
+        elif not self._tables and self.dense(sight, len(roster)):
+            self._tables.append(DenseTable(self._options, sight, roster.agents[:, 0]))
+        else:
+            self._tables.append(SparseTable(self._options, sight, list(self._tables)))
+        self._sight = sight
+
+    def _new_factored(self) -> FactoredValue:
+        base = self._tables[-1] if self._tables else None
+        return FactoredValue(self._options.brief, self._step, base)
+
+    def _step(self, progress: float) -> float:
+        """It falls geometrically, and further in a run that is long enough to average more."""
+        steps = max(self._options.brief.training_steps, 1)
+        last_share = min(LAST_STEP_SHARE, LAST_STEP_SHARE_TIMES_STEPS / steps)
+        return float(self._factored_step * last_share ** np.interp(progress, FADING, (0, 1)))
+
+    def _learnable_as_a_table(self, sight: Sight, in_sight: int) -> bool:
+        brief = self._options.brief
+        if self._storage != "auto" or in_sight == 1:  # With no neighbour, terms would be a table.
+            return True
+        rows, width = DenseTable.shape(self._options, in_sight)
+        width = width if sight.actions else brief.most_actions
+        fits = SparseTable.size(rows, width) <= brief.memory_limit - self.memory
+        fits |= not self._tables and self.dense(sight, in_sight)
+        return fits and rows * width * STEPS_PER_ENTRY <= brief.training_steps
+
+    def dense(self, sight: Sight, in_sight: int) -> bool:
+        brief = self._options.brief
+        if self._storage == "sparse" or brief.moving or sight.actions != sight.states:
+            return False
+        largest = LARGEST_DENSE if self._storage == "dense" else LARGEST_AUTOMATIC_DENSE
+        rows, width = DenseTable.shape(self._options, in_sight)
+        return rows * width <= largest and DenseTable.size(rows, width) <= brief.memory_limit
+
+    @property
+    def memory(self) -> int:
+        return sum(level.memory for level in self.levels)
+
+    def value_change(self) -> float | None:
+        """For a factored value, this is the most that any one term has moved."""
+        if not self._factored:
+            return self._tables[-1].value_change() if self._tables else None
+        if (before := self._weights_when_widened.get("before")) is None:
+            return None
+        change = self._factored.save()["weights"].copy()
+        change[: len(before)] -= before
+        return float(np.abs(change).max(initial=0))
+
+    def save(self) -> Arrays:
+        levels = [table.save() for table in self._tables]
+        if self._factored and self._sight:
+            sight = {"sight": np.array(astuple(self._sight))}
+            levels.append(self._factored.save() | sight | self._weights_when_widened)
+        return {
+            f"{n}/{name}": each for n, level in enumerate(levels) for name, each in level.items()
+        }
+
+    def restore(self, saved: Arrays) -> None:
+        levels: dict[int, Arrays] = {}
+        for path, array in saved.items():
+            level, name = path.split("/")
+            levels.setdefault(int(level), {})[name] = array
+        for _, arrays in sorted(levels.items()):
+            self._sight = Sight(*arrays["sight"].tolist())
+            if "weights" in arrays:
+                self._factored = self._new_factored()
+                self._factored.restore(arrays)
+                self._weights_when_widened = {k: v for k, v in arrays.items() if k == "before"}
+            else:
+                storage = DenseTable if "in_sight" in arrays else SparseTable
+                self._tables.append(storage.restored(self._options, arrays, list(self._tables)))
