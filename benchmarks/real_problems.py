@@ -95,7 +95,9 @@ def traffic() -> None:
 
 
 def workers() -> None:
-    settings = "training.steps=24000 evaluation.episodes=2 cluster.workers="
+    """Pursuit at its published size."""
+    size = "world.options={max_cycles=25} world.grid=[16,16]"
+    settings = f"{size} training.steps=12000 evaluation.episodes=2 cluster.workers="
     file = EXAMPLES / "pettingzoo_envs" / "pursuit.toml"
     pairs = [[measure(f"{settings}{count}", file=file) for count in (1, 2)] for _ in range(3)]
     print(f"Two workers / one: {statistics.median(two.rate / one.rate for one, two in pairs):.2f}")

@@ -17,6 +17,7 @@ from agent.neural.torch_library import Tensor, as_arrays, load_arrays, nn, torch
 from nearsight.learner import Arrays, Episode, Learner
 from nearsight.settings.validation import Section
 from nearsight.specs import Brief
+from nearsight.system.process import release_freed_memory
 from nearsight.view import Outcome, View
 
 
@@ -123,9 +124,10 @@ class PPO(Learner):
         advantages /= advantages[usable].std() + 1e-8
         network.value.follow(returns[usable])
 
-        inputs = _joined([each.inputs for each in decisions], self.inputs.size, 0).T.contiguous()
+        release_freed_memory()
+        inputs = _by_sample([each.inputs for each in decisions], self.inputs.size, 0.0)
         masks = [each.allowed for each in decisions]
-        allowed = _joined(masks, max(map(len, masks)), 1)
+        allowed = _by_sample(masks, max(map(len, masks)), True)
         actions = torch.cat(taken, dim=1)
         with torch.no_grad():
             outputs = torch.cat([each.outputs for each in decisions], dim=1)
@@ -138,7 +140,7 @@ class PPO(Learner):
                 advantage, target = targets.index_select(1, batch)
                 features = network(inputs.index_select(0, batch).T)
                 logs, entropy = network.policy.log_probability_and_entropy(
-                    network.policy(features, allowed.index_select(1, batch)),
+                    network.policy(features, allowed.index_select(0, batch).T),
                     actions.index_select(1, batch),
                 )
                 ratio = (logs - old_logs.index_select(0, batch)).exp()
@@ -161,7 +163,9 @@ class PPO(Learner):
         load_arrays(saved, self.network, self.optimiser)
 
 
-def _joined(ticks: list[Tensor], rows: int, fill: int) -> Tensor:
-    """Side by side. A tick can lack rows: inputs that came later, or a mask."""
-    padded = [nn.functional.pad(each, (0, 0, 0, rows - len(each)), value=fill) for each in ticks]
-    return torch.cat(padded, dim=1)
+def _by_sample(ticks: list[Tensor], rows: int, fill: float) -> Tensor:
+    """As [sample, row]. A tick can lack rows: inputs that came later, or a mask."""
+    joined = torch.full([len(ticks), ticks[0].shape[1], rows], fill)
+    for into, tick in zip(joined, ticks, strict=True):
+        into[:, : len(tick)] = tick.T
+    return joined.flatten(end_dim=1)

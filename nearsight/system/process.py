@@ -25,6 +25,12 @@ def keep_freed_memory() -> None:
         mallopt(M_TRIM_THRESHOLD, 2**26)
 
 
+def release_freed_memory() -> None:
+    """glibc cannot reuse the gaps that PyTorch's aligned buffers leave, so hand them back."""
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        malloc_trim(0)
+
+
 @contextlib.contextmanager
 def gc_frozen_imports() -> Iterator[None]:
     """Keep the garbage collector from scanning what is imported, which would take 0.3 s."""
