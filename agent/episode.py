@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from agent.actions import ActionChecker
 from agent.exploration import explore_as
-from agent.logged import Logged
+from agent.logged import Logged, check_name
 from nearsight.errors import ProtocolError
 from nearsight.kernels import Flags
 from nearsight.learner import Learner, macro_actions_refused
@@ -39,6 +39,8 @@ class LiveEpisode:
         self.learning = begin.learning
         self.progress = begin.progress
         self.sight = begin.sight
+        self.actors = self._decoder.roster(begin.actors) if begin.actors else self.view.roster
+        self.shown = self._decoder.shown(begin.shown, self.view.roster)
         self.rng = np.random.default_rng(begin.seed)
         self._has_decided: Flags | bool = False
         self._play = learner.play(self)
@@ -57,9 +59,13 @@ class LiveEpisode:
         self.view, self.over = outcome.view, request.over
         return outcome
 
-    async def talk(self, letters: ArrayLike | Mapping[int, ArrayLike]) -> list[Letter]:
+    async def talk(
+        self, letters: ArrayLike | Mapping[int, ArrayLike], label: str | None = None
+    ) -> list[Letter]:
+        if label is not None:
+            check_name("talk() takes a label", label)
         addressed = letters.items() if isinstance(letters, Mapping) else [(None, letters)]
-        post = Post([pack_letter(to, data, self.view.copies) for to, data in addressed])
+        post = Post([pack_letter(to, data, self.view.copies) for to, data in addressed], label)
         request = await _reply_and_wait(post)
         if not isinstance(request, Inbox):
             raise ProtocolError("a post must be followed by an inbox")

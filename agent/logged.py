@@ -11,13 +11,17 @@ from nearsight.limits import MAX_LOGGED_NAMES, MAX_NAME_LENGTH
 log = logging.getLogger(__name__)
 
 
+def check_name(what: str, name: object) -> None:
+    if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME_LENGTH):
+        raise ValueError(f"{what} of 1 to {MAX_NAME_LENGTH} characters: {name!r}")
+
+
 class Logged:
     def __init__(self) -> None:
         self._values: defaultdict[str, list[float]] = defaultdict(list)
 
     def add(self, name: str, value: SupportsFloat) -> None:
-        if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME_LENGTH):
-            raise ValueError(f"log() takes a name of 1 to {MAX_NAME_LENGTH} characters: {name!r}")
+        check_name("log() takes a name", name)
         if math.isfinite(number := float(value)):
             self._values[name].append(number)
         else:

@@ -10,6 +10,7 @@ from nearsight.learner import Measures
 from nearsight.protocol import messages as m
 from nearsight.protocol.saved_state import pack_arrays, unpack_arrays
 from nearsight.protocol.wire import decode, encode
+from nearsight.system.process import release_freed_memory
 
 NOTICES = m.Wait, m.Refused, m.Bye
 
@@ -92,11 +93,13 @@ class Agent:
 
     def _chunk(self, index: int) -> m.Chunk:
         if index == 0:
+            release_freed_memory()  # All agents save at once, which is when memory peaks.
             self._saved, self._measures = pack_arrays(self.learner.save()), self.learner.measure()
         start, end = index * m.CHUNK_BYTES, (index + 1) * m.CHUNK_BYTES
         data, last = self._saved[start:end], end >= len(self._saved)
         if last:
             self._saved = b""
+            release_freed_memory()
         return m.Chunk(data, last, *astuple(self._measures))
 
     def _load(self, request: m.Load) -> None:

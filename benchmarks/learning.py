@@ -76,7 +76,14 @@ def _widening(found: dict[str, Any], optimum: float | None = None) -> None:
         )
 
 
+def needs() -> None:
+    lookout = "world.name=lookout world.reach=2 view.distance=2 view.prune=true"
+    true = [[str(reader), str((reader + 2) % 8), "bit"] for reader in range(8)]
+    exact = sum(run(f"{lookout} seed={seed}")["needs"] == true for seed in range(10))
+    print(f"Pruning on lookout keeps exactly the true flows on {exact} of 10 seeds")
+
+
 def main(*parts: str) -> None:
-    for part in (default, copies, reach, rings, roads):
+    for part in (default, copies, reach, rings, roads, needs):
         if not parts or part.__name__ in parts:
             part()

@@ -17,6 +17,7 @@ from environment_server.views import Visibility
 from nearsight.kernels import Flags, kernel, reads
 from nearsight.specs import REAL_BITS, action_variables
 from nearsight.view import NOBODY, Ids, Roster
+from nearsight.world import Layout
 
 ACTING = ("sight", "mail")
 TRAINING = (*ACTING, "actions", "rewards")
@@ -62,7 +63,7 @@ class InformationMeter:
     def count_tick(self, then: Visibility, finished: Mask | None, whole_rewards: bool) -> None:
         """Count the view that was acted on, and the actions and the reward that followed."""
         deciding = then.truth.deciding
-        if deciding is None and not self._plan.neighbourhood.moving:
+        if deciding is None and not (self._plan.neighbourhood.moving or self._plan.misses):
             if not self._plain_ticks:  # Every such tick costs the same.
                 self._plain_bits = self._tick_bits(then, self._everywhere, whole_rewards)
             self._plain_ticks += 1
@@ -84,7 +85,11 @@ class InformationMeter:
 
     def _tick_bits(self, then: Visibility, running: Mask, whole_rewards: bool) -> Bits:
         bits = np.zeros_like(self._bits)
-        bits[0] = _over_others(then.states, self._state_bits, running)
+        if then.shown:
+            seen = zip(then.states, then.shown, running, strict=True)
+            bits[0] = [bits_shown(self._plan.layout, *each).sum() for each in seen]
+        else:
+            bits[0] = _over_others(then.states, self._state_bits, running)
         if not self._learning:
             return bits
         bits[1] = _over_others(then.actions, self._action_bits, running)
@@ -101,6 +106,15 @@ class InformationMeter:
                 pairs = zip(then.rewards, running, strict=True)
                 bits[2] = [_by_roster_size(roster.agents, costs, where) for roster, where in pairs]
         return bits
+
+
+def bits_shown(layout: Layout, roster: Roster, shown: Mask | None, running: Mask) -> Bits:
+    """One agent's bits about others, as [slot, variable, copy] or summed into one column."""
+    owned = layout.has_variable[roster.agents].swapaxes(1, 2) & (roster.agents != NOBODY)[:, None]
+    owned[0] = False
+    counted = owned if shown is None else owned & shown
+    copies = running if counted.shape[2] > 1 else np.count_nonzero(running)
+    return np.asarray(counted * copies * np.array([[each.bits] for each in layout.variables]))
 
 
 def _over_others(rosters: Sequence[Roster], bits: Bits, running: Mask) -> list[float]:

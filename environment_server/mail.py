@@ -69,6 +69,7 @@ class MailRouter:
         for sender, post in enumerate(posts):
             for receiver, letter, in_reach in self._addressed(sender, post):
                 cut_off = bool(cuts) and any((sender in s) != (receiver in s) for s in cuts)
+                cut_off |= (sender, receiver) in self._plan.mail_cuts
                 due.append(self._send(sender, receiver, letter, in_reach, cut_off, delay))
 
         inboxes: list[list[PackedLetter]] = [[] for _ in posts]

@@ -25,9 +25,9 @@ class RowPacker:
     def together(self, values: AnyStates) -> bytes:
         return self._rows.pack(values.reshape(-1, values.shape[2])).tobytes()
 
-    def by_agent(self, values: AnyStates) -> list[bytes]:
+    def by_row(self, values: AnyStates) -> list[bytes]:
         packed = self._rows.pack(values.reshape(-1, values.shape[2]))
-        return [rows.tobytes() for rows in packed.reshape(len(values), -1)]
+        return [row.tobytes() for row in packed]
 
 
 class RewardPacker:

@@ -3,13 +3,15 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from environment_server.needs import FlowNames
 from environment_server.neighbourhoods.neighbourhood import Neighbourhood
+from environment_server.scope import Flow, Scope
 from nearsight.settings.experiment import Experiment, as_number
 from nearsight.settings.named_files import replace_files
-from nearsight.specs import AgentIds, Brief
+from nearsight.specs import AgentIds, Brief, Sight
 from nearsight.world import Layout, World
 
 
@@ -26,10 +28,31 @@ class Plan:
     """The learner's defaults that let agents see or mail more."""
     unconfined: str = ""
     """Why the learner is not confined, if the experiment itself is the cause."""
+    flows: tuple[Flow, ...] | None = None
+    """Those of `view.only`."""
+    sight_cuts: frozenset[tuple[int, int]] = frozenset()
+    mail_cuts: frozenset[tuple[int, int]] = frozenset()
+    """The links that are cut, as (from, to)."""
+    misses: Neighbourhood | None = None
+    """Whom agents spot on each tick, if those whom they miss keep their place in a fixed roster."""
 
     @property
     def layout(self) -> Layout:
         return self.world.layout
+
+    @property
+    def flow_names(self) -> FlowNames:
+        return FlowNames(self.layout.agents, self.layout.variables, self.neighbourhood.moving)
+
+    @property
+    def first_scope(self) -> Scope:
+        return Scope(self.experiment.view.first_distance, flows=self.flows)
+
+    def sight(self, scope: Scope) -> Sight:
+        return replace(self.experiment.view.sight(scope.distance), states=scope.states)
+
+    def mail_reach(self, scope: Scope) -> int:
+        return self.experiment.mail.reach(scope.distance)
 
     def close(self) -> None:
         """A world that holds resources is a context manager, and releases them on exit."""

@@ -43,7 +43,7 @@ class Speaker(Learner):
     async def play(self, episode):
         while not episode.over:
             own = torch.tensor(episode.view.states[0, 0].astype(int))
-            letters = await episode.talk(self.speak(own).detach().numpy().T)
+            letters = await episode.talk(self.speak(own).detach().numpy().T, "message")
             heard = self.side_by_side(letters, len(own)).requires_grad_()
             values = self.listen(heard).detach()
             actions = episode.explore(values.argmax(1).byte().numpy(), 0.5 * episode.learning)
@@ -57,7 +57,8 @@ class Speaker(Learner):
         loss = (values - torch.tensor(rewards)).square().mean()
         gradients = torch.autograd.grad(loss, [heard, *self.listen.parameters()])
         by_sender = dict(zip(self.others, gradients[0].numpy().T, strict=True))
-        replies = await episode.talk({x.sender: by_sender[x.sender] * x.arrived for x in letters})
+        answers = {each.sender: by_sender[each.sender] * each.arrived for each in letters}
+        replies = await episode.talk(answers, "gradient")
 
         # Another batch may have run during that await, so gradients are set only now.
         self.optimiser.zero_grad()

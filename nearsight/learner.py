@@ -12,7 +12,7 @@ from nearsight.errors import BadInput
 from nearsight.settings.experiment import Experiment
 from nearsight.settings.validation import Section
 from nearsight.specs import Brief, Sight
-from nearsight.view import Letter, Outcome, View
+from nearsight.view import Letter, Outcome, Roster, View
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -34,6 +34,10 @@ class Episode(Protocol):
     progress: float
     """The share of training that came before this episode, from 0 to 1."""
     sight: Sight
+    actors: Roster
+    """Whose actions the first outcome will hold."""
+    shown: NDArray[np.bool_] | None
+    """[slot, variable]: what a fixed roster's views hold, if not all. The rest reads as zero."""
     rng: np.random.Generator
     """The only source of randomness that keeps a run repeatable."""
 
@@ -45,12 +49,15 @@ class Episode(Protocol):
         for actions that come straight from `explore`.
         """
 
-    async def talk(self, letters: ArrayLike | Mapping[int, ArrayLike]) -> list[Letter]:
+    async def talk(
+        self, letters: ArrayLike | Mapping[int, ArrayLike], label: str | None = None
+    ) -> list[Letter]:
         """One round of mail: send an array to all in reach, or one to each id in a mapping.
 
         Arrays are [copy] or [number, copy]. Return what arrives, oldest first. All agents must
         talk equally often between two actions, with {} if they have nothing to say. They can also
-        talk once the episode is over, but only while learning.
+        talk once the episode is over, but only while learning. `label` names these letters in
+        the trace, and is not delivered.
         """
 
     def explore(self, actions: NDArray[Any], chance: float) -> NDArray[Any]:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 FORMAT = 2
-"""Format 1 lacks `code/`, and read graph tables as `world.literal = true` does."""
+"""Format 1 lacks `code/`. It ran as `search.narrow = false` and `world.literal = true` do."""
 SUMMARY_KEYS = "value value_ci95 distance world learner seed agents steps digest checkpoint"
 LOGGED_COLUMNS = "steps", "name", "mean", "lowest", "highest"
 LAST_SETTING = "cluster", "memory_mb"
@@ -27,6 +27,8 @@ class RunFolder:
         self.summary_file = self.folder / "summary.json"
         self.curve_file = self.folder / "curve.csv"
         self.logged_file = self.folder / "logged.csv"
+        self.needs_file = self.folder / "needs.csv"
+        self.explanation_file = self.folder / "explanation.json"
         self.checkpoints_folder = self.folder / "checkpoints"
         self.inputs_folder = self.folder / "inputs"
         self.code_folder = self.folder / "code"
@@ -102,6 +104,14 @@ class RunFolder:
             return pd.read_csv(self.logged_file, usecols=kinds, dtype=kinds, na_filter=False)
         except ValueError:
             raise BadInput(f"{self.logged_file} is damaged. {self._mend}") from None
+
+    @property
+    def links(self) -> list[dict[str, Any]] | None:
+        """What `nearsight explain` found. None if it has not run on the present policies."""
+        if not self.explanation_file.is_file():
+            return None
+        found = _read_json(self.explanation_file)
+        return found.get("links") if found.get("digest") == self.summary["digest"] else None
 
     @property
     def _mend(self) -> str:

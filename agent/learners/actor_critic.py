@@ -74,7 +74,7 @@ class ActorCritic(Learner):
             return
         # The critic goes first. Its entries are mostly new, and would otherwise all read zero.
         values = self._update_critic(episode, history)
-        letters = await episode.talk(values)
+        letters = await episode.talk(values, "values")
         advice = values + sum(letter.data for letter in letters)
         change = np.zeros_like(self._preferences)
         for tick, (view, own_state, policy, outcome) in enumerate(history):

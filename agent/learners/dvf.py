@@ -41,7 +41,7 @@ class DistributedValues(Tabular):
             value = q.best_value(state)
             if not isinstance(outcome.discount, float):
                 value *= outcome.discount > 0  # An agent that has terminated earns no more.
-            for letter in await episode.talk(value):
+            for letter in await episode.talk(value, "value"):
                 awaiting_mail[-1 - letter.late].letters.append(letter)
             while len(awaiting_mail) > (0 if episode.over else self.brief.mail_delay):
                 then = awaiting_mail.popleft()

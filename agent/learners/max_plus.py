@@ -38,7 +38,8 @@ async def coordinate(episode: Episode, payoffs: dict[int, Values], rounds: int) 
         total = sum(offers.values())
         elsewhere = {other: total - offer for other, offer in offers.items()}
         # Only differences matter, and round a loop the sums would grow without end.
-        for letter in await episode.talk({to: s - s.max(axis=0) for to, s in elsewhere.items()}):
+        differences = {to: sums - sums.max(axis=0) for to, sums in elsewhere.items()}
+        for letter in await episode.talk(differences, "offer"):
             if not letter.late:
                 offer = (payoffs[letter.sender][:, : len(letter.data)] + letter.data).max(axis=1)
                 offers[letter.sender] = np.where(letter.arrived, offer, offers[letter.sender])
@@ -65,7 +66,11 @@ class MaxPlus(Learner):
     settings: Settings
     handles_macro_actions = False
     handles_real_values = False
-    defaults: ClassVar[dict[str, Any]] = {"view.reward": "own", "training.steps": 5_000_000}
+    defaults: ClassVar[dict[str, Any]] = {
+        "view.reward": "own",
+        "training.steps": 5_000_000,
+        "search.narrow": False,
+    }
 
     def __init__(self, brief: Brief, settings: Settings) -> None:
         super().__init__(brief, settings)
@@ -105,7 +110,9 @@ class MaxPlus(Learner):
 
     async def _next_values(self, episode: Episode, pairs: Pairs, greedy: Actions) -> Ahead:
         """Each link's Q(s', a*). Where a neighbour's a* is not heard, assume the best one."""
-        heard = {each.sender: each for each in await episode.talk(greedy) if not each.late}
+        heard = {
+            each.sender: each for each in await episode.talk(greedy, "action") if not each.late
+        }
         heard[self.brief.id] = Letter(self.brief.id, greedy[None], np.ones(len(greedy), bool), 0)
         values = {}
         for other, pair in pairs.items():
@@ -144,7 +151,7 @@ class MaxPlus(Learner):
         """
         own = {other: half.target for other, half in awaiting_mail[-1].items()}
         to_self = own.pop(self.brief.id, None)
-        letters = await episode.talk(own)
+        letters = await episode.talk(own, "error")
         if to_self is not None:
             letters = [Letter(self.brief.id, to_self[None], np.ones(len(to_self), np.bool_), 0)]
         for letter in letters:
@@ -179,6 +186,8 @@ class MaxPlus(Learner):
                 "max-plus needs a fixed neighbourhood, in which actions are seen and mail goes as "
                 "far as states are seen."
             )
+        if view.distance == "auto" and experiment.search.narrow:
+            raise BadInput("max-plus must see all whom it mails, so set search.narrow = false.")
         entries = math.prod(self._shape)
         if entries >= 2**32 or in_sight * entries * ENTRY.itemsize > self.brief.memory_limit:
             raise BadInput("max-plus's tables do not fit in cluster.memory_mb. Raise it.")

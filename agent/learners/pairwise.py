@@ -1,16 +1,13 @@
 """Q-learning with a factored value, however small the view."""
 
-import numpy as np
+import functools
 
 from agent.exploration import ExploringSettings
 from agent.learners.independent import q_learning
-from agent.tables.factored import FactoredValue, Step
+from agent.tables.factored import FactoredValue, Step, faded
 from nearsight.learner import OUT_OF_MEMORY, Arrays, Episode, Learner
 from nearsight.settings.validation import Probability
 from nearsight.specs import Brief
-
-FADING = (0.8, 0.95), (1, 0.05)
-"""Between these shares of training, the step falls between these shares of itself."""
 
 
 class Pairwise(Learner):
@@ -26,7 +23,7 @@ class Pairwise(Learner):
 
     def __init__(self, brief: Brief, settings: Settings) -> None:
         super().__init__(brief, settings)
-        self._q = FactoredValue(brief, lambda done: settings.step * np.interp(done, *FADING))
+        self._q = FactoredValue(brief, functools.partial(faded, settings.step))
 
     async def play(self, episode: Episode) -> None:
         self._q.progress = episode.progress

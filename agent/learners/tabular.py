@@ -3,10 +3,11 @@
 import math
 from typing import Annotated, Any, ClassVar
 
+import numpy as np
 from pydantic import Field
 
 from agent.exploration import ExploringSettings
-from agent.tables.dense import DenseTable
+from agent.tables.dense import DenseTable, ViewShape
 from agent.tables.factored import Step
 from agent.tables.q_function import QFunction
 from agent.tables.q_table import TableOptions
@@ -46,7 +47,8 @@ class Tabular(Learner):
 
     def q_function(self, episode: Episode) -> QFunction[Any]:
         """A table for this episode's sight, or a factored value if that would be too large."""
-        q = self._values.at(episode.sight, episode.view.roster)
+        rosters = episode.view.roster.agents[:, 0], episode.actors.agents[:, 0]
+        q = self._values.at(episode.sight, ViewShape(*rosters, episode.shown))
         q.progress = episode.progress
         return q
 
@@ -73,8 +75,9 @@ class Tabular(Learner):
                 'learner.table = "dense" needs a fixed neighbourhood, with actions seen as far as '
                 'states. Use "auto".'
             )
-        if not self._values.dense(sight, in_sight):
-            entries = math.prod(DenseTable.shape(self._options, in_sight))
+        anyone = np.arange(in_sight, dtype=np.int16)
+        if not (experiment.view.only or self._values.dense(largest := ViewShape(anyone, anyone))):
+            entries = math.prod(DenseTable.shape(self._options, largest))
             raise BadInput(
                 f"A dense table for {in_sight} agents in sight has about "
                 f"10^{math.log10(entries):.0f} entries, too many for an agent's "

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import astuple
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,33 +13,52 @@ from agent.tables.q_table import UNTRIED, QTable, TableOptions
 from agent.tables.update_rule import ENTRY, Entries
 from nearsight.kernels import Floats, Indices, inline, kernel, reads, writes
 from nearsight.learner import Arrays
-from nearsight.specs import Sight
+from nearsight.specs import Brief, Sight
 from nearsight.view import Actions, Joint, View
 
 
+class ViewShape(NamedTuple):
+    """What a table must tell apart."""
+
+    in_sight: NDArray[np.int16]
+    actors: NDArray[np.int16]
+    """Those whose actions are seen."""
+    shown: NDArray[np.bool_] | None = None
+    """[slot, variable]. None is all."""
+
+    def sizes(self, brief: Brief) -> list[list[int]]:
+        """[slot, variable]: how many values each can take."""
+        sizes = np.tile([variable.size for variable in brief.variables], (len(self.in_sight), 1))
+        by_slot: list[list[int]] = np.where(
+            True if self.shown is None else self.shown, sizes, 1
+        ).tolist()
+        return by_slot
+
+
 class DenseTable(QTable):
-    def __init__(self, options: TableOptions, sight: Sight, in_sight: NDArray[np.int16]) -> None:
+    def __init__(self, options: TableOptions, sight: Sight, seen: ViewShape) -> None:
         super().__init__(options, sight)
-        self._in_sight = in_sight
-        rows, self._width = self.shape(options, len(in_sight))
+        self._seen = seen
+        rows, self._width = self.shape(options, seen)
         self.entries = np.zeros(rows * self._width, ENTRY)
         self.best_values = np.zeros(rows, np.float32)
         self.best_actions = np.zeros(rows, np.uint8)
 
         # Agents are ordered by id, so that all who see the same break ties the same way.
-        sizes = [variable.size for variable in options.brief.variables]
-        by_agent = _by_id(in_sight, math.prod(sizes))
-        self._state_strides = np.outer(by_agent, place_values(*sizes)).ravel().astype(np.uint32)
-        actors = in_sight if options.joint_actions else in_sight[:1]
-        self._action_strides = _by_id(actors, options.brief.most_actions)
-        own_part = np.arange(self._width) // self._action_strides[0] % options.brief.most_actions
+        self._state_strides = _by_id(seen.in_sight, np.array(seen.sizes(options.brief)))
+        actors = seen.actors if options.joint_actions else seen.actors[:1]
+        self._action_strides = _by_id(actors, np.full((len(actors), 1), options.brief.most_actions))
+        own_part = (
+            np.arange(self._width) // max(self._action_strides[0], 1) % options.brief.most_actions
+        )
         self._own_action = own_part.astype(np.uint8)
 
     @staticmethod
-    def shape(options: TableOptions, in_sight: int) -> tuple[int, int]:
-        states = math.prod(variable.size for variable in options.brief.variables)
-        actors = in_sight if options.joint_actions else 1
-        return states**in_sight, options.brief.most_actions**actors
+    def shape(options: TableOptions, seen: ViewShape) -> tuple[int, int]:
+        actors = len(seen.actors) if options.joint_actions else 1
+        return math.prod(
+            map(math.prod, seen.sizes(options.brief))
+        ), options.brief.most_actions**actors
 
     @staticmethod
     def size(rows: int, width: int) -> int:
@@ -68,25 +87,32 @@ class DenseTable(QTable):
 
     def save(self) -> Arrays:
         visited = np.flatnonzero(self.entries["visits"]).astype(np.uint32)
+        in_sight, actors, shown = self._seen
         return {
             "sight": np.array(astuple(self.sight)),
-            "in_sight": self._in_sight,
+            "in_sight": in_sight,
+            **({} if np.array_equal(actors, in_sight) else {"actors": actors}),
+            **({} if shown is None else {"shown": shown}),
             "visited": visited,
             "entries": self.entries[visited],
         }
 
     @classmethod
     def restored(cls, options: TableOptions, saved: Arrays, narrower: Sequence[QTable]) -> Self:
-        table = cls(options, Sight(*saved["sight"].tolist()), saved["in_sight"])
+        seen = ViewShape(
+            saved["in_sight"], saved.get("actors", saved["in_sight"]), saved.get("shown")
+        )
+        table = cls(options, Sight(*saved["sight"].tolist()), seen)
         table.entries[saved["visited"]] = saved["entries"]
         table._refresh_best(saved["visited"])
         return table
 
 
-def _by_id(agents: NDArray[np.int16], base: int) -> Indices:
-    later_agents = (agents[:, None] < agents).sum(axis=1)
-    strides: Indices = (base**later_agents).astype(np.uint32)
-    return strides
+def _by_id(agents: NDArray[np.int16], sizes: NDArray[Any]) -> Indices:
+    """A stride for each [slot, number]. One with a single value has none, whatever it is sent."""
+    order, strides = np.argsort(agents), np.empty(sizes.shape, np.uint32)
+    strides[order] = place_values(*sizes[order].ravel().tolist()).reshape(sizes.shape)
+    return (strides * (sizes > 1)).ravel()
 
 
 @inline

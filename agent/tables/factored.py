@@ -30,8 +30,13 @@ ActionValues = Annotated[NDArray[np.float32], reads(np.float32, 2)]
 """[action, copy]"""
 
 StepSize = Callable[[float], float]
-"""By the share of training done. It should fall, or the last updates would decide the policy."""
+"""By the share of training that is done."""
 NO_MASK, NO_BASE = np.ones((0, 0), np.bool_), np.zeros((0, 0), np.float32)
+
+
+def faded(step: float, progress: float) -> float:
+    """Late in training the step falls, or the last few updates would decide the policy."""
+    return float(step * np.interp(progress, (0.8, 0.95), (1, 0.05)))
 
 
 class Sums(NamedTuple):

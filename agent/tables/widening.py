@@ -5,20 +5,19 @@ from typing import Any, Literal
 
 import numpy as np
 
-from agent.tables.dense import DenseTable
-from agent.tables.factored import FactoredValue
+from agent.tables.dense import DenseTable, ViewShape
+from agent.tables.factored import FactoredValue, faded
 from agent.tables.q_function import QFunction
 from agent.tables.q_table import QTable, TableOptions
 from agent.tables.sparse import SparseTable
 from nearsight.learner import Arrays
 from nearsight.specs import Sight
-from nearsight.view import Roster
 
 Storage = Literal["auto", "dense", "sparse"]
 
 STEPS_PER_ENTRY = 20
 """With fewer, a table does worse than pair terms, although it can express more."""
-FADING = 0.5, 0.95  # shares of training
+CORRECTION_FADES = 0.5, 0.95  # shares of training
 LAST_STEP_SHARE, LAST_STEP_SHARE_TIMES_STEPS = 0.05, 60_000
 LARGEST_AUTOMATIC_DENSE = 2**22
 LARGEST_DENSE = 2**32 - 1
@@ -37,18 +36,18 @@ class Widening:
     def levels(self) -> list[QFunction[Any]]:
         return [*self._tables, *filter(None, [self._factored])]
 
-    def at(self, sight: Sight, roster: Roster) -> QFunction[Any]:
+    def at(self, sight: Sight, seen: ViewShape) -> QFunction[Any]:
         if sight != self._sight:
-            self._widen(sight, roster)
+            self._widen(sight, seen)
         return self._factored or self._tables[-1]
 
-    def _widen(self, sight: Sight, roster: Roster) -> None:
-        if self._factored or not self._learnable_as_a_table(sight, len(roster)):
+    def _widen(self, sight: Sight, seen: ViewShape) -> None:
+        if self._factored or not self._learnable_as_a_table(seen):
             self._factored = self._factored or self._new_factored()
             if self._sight:
                 self._weights_when_widened = {"before": self._factored.save()["weights"].copy()}
-        elif not self._tables and self.dense(sight, len(roster)):
-            self._tables.append(DenseTable(self._options, sight, roster.agents[:, 0]))
+        elif not self._tables and self.dense(seen):
+            self._tables.append(DenseTable(self._options, sight, seen))
         else:
             self._tables.append(SparseTable(self._options, sight, list(self._tables)))
         self._sight = sight
@@ -58,27 +57,31 @@ class Widening:
         return FactoredValue(self._options.brief, self._step, base)
 
     def _step(self, progress: float) -> float:
-        """It falls geometrically, and further in a run that is long enough to average more."""
+        """Terms that correct a table must add little noise, so their step falls further."""
+        if not self._tables:
+            return faded(self._factored_step, progress)
         steps = max(self._options.brief.training_steps, 1)
         last_share = min(LAST_STEP_SHARE, LAST_STEP_SHARE_TIMES_STEPS / steps)
-        return float(self._factored_step * last_share ** np.interp(progress, FADING, (0, 1)))
+        return float(
+            self._factored_step * last_share ** np.interp(progress, CORRECTION_FADES, (0, 1))
+        )
 
-    def _learnable_as_a_table(self, sight: Sight, in_sight: int) -> bool:
+    def _learnable_as_a_table(self, seen: ViewShape) -> bool:
         brief = self._options.brief
-        if self._storage != "auto" or in_sight == 1:  # With no neighbour, terms would be a table.
+        rows, width = DenseTable.shape(self._options, seen)
+        alone = len(seen.in_sight) == 1 and width == brief.most_actions  # Terms would be a table.
+        if self._storage != "auto" or alone:
             return True
-        rows, width = DenseTable.shape(self._options, in_sight)
-        width = width if sight.actions else brief.most_actions
         fits = SparseTable.size(rows, width) <= brief.memory_limit - self.memory
-        fits |= not self._tables and self.dense(sight, in_sight)
+        fits |= not self._tables and self.dense(seen)
         return fits and rows * width * STEPS_PER_ENTRY <= brief.training_steps
 
-    def dense(self, sight: Sight, in_sight: int) -> bool:
+    def dense(self, seen: ViewShape) -> bool:
         brief = self._options.brief
-        if self._storage == "sparse" or brief.moving or sight.actions != sight.states:
+        if self._storage == "sparse" or brief.moving:
             return False
         largest = LARGEST_DENSE if self._storage == "dense" else LARGEST_AUTOMATIC_DENSE
-        rows, width = DenseTable.shape(self._options, in_sight)
+        rows, width = DenseTable.shape(self._options, seen)
         return rows * width <= largest and DenseTable.size(rows, width) <= brief.memory_limit
 
     @property

@@ -29,13 +29,13 @@ def parse_edge_list(text: str, literal: bool) -> Network:
         raise BadInput("this is a Matrix Market file, so its name must end in .mtx")
     lines = [IGNORED.sub("", line) for line in text.split("\n")]
     if SEPARATED.match(next(filter(str.strip, lines), "")):
-        return _network(_separated_rows("\n".join(lines)), text, literal, plain_text=True)
+        return _network(separated_rows("\n".join(lines)), text, literal, plain_text=True)
     rows = (_row(number, _words(line)) for number, line in enumerate(lines, start=1))
     return _network([row for row in rows if row.cells], text, literal, plain_text=True)
 
 
 def parse_csv(text: str, literal: bool) -> Network:
-    return _network(_separated_rows(text), text, literal, plain_text=False)
+    return _network(separated_rows(text), text, literal, plain_text=False)
 
 
 def _network(rows: list[Row], text: str, literal: bool, plain_text: bool) -> Network:
@@ -45,7 +45,7 @@ def _network(rows: list[Row], text: str, literal: bool, plain_text: bool) -> Net
     return table.network(with_stated_direction=not literal)
 
 
-def _separated_rows(text: str) -> list[Row]:
+def separated_rows(text: str) -> list[Row]:
     # csv.Sniffer is misled by title rows, and can settle on a letter.
     delimiter = max(DELIMITERS, key=lambda delimiter: _rows_split(text, delimiter))
     return list(_csv_rows(text, delimiter, strict=True))

@@ -8,6 +8,21 @@ from nearsight.world import Layout
 
 
 def neighbourhood_for(layout: Layout, view: ViewSettings) -> Neighbourhood:
+    """Without misses, if those who are missed keep their place."""
+    if view.when_missed == "absent":
+        return _kind(layout, view)
+    if view.variables or view.through:
+        raise BadInput(
+            'view.when_missed = "last seen" needs hops in a graph, with no view.through.'
+        )
+    return _kind(layout, view.model_copy(update={"miss": 0.0}))
+
+
+def misses_for(layout: Layout, view: ViewSettings) -> Neighbourhood | None:
+    return _kind(layout, view) if view.miss and view.when_missed == "last seen" else None
+
+
+def _kind(layout: Layout, view: ViewSettings) -> Neighbourhood:
     # The moving kinds are imported late, so that other runs do not wait for their kernels.
     if view.variables:
         from environment_server.neighbourhoods.norm import Norm

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from environment_server.plan import Plan
+from environment_server.scope import Scope
 from environment_server.views import Visibility
 from nearsight.protocol import messages as m
 from nearsight.protocol.bitpack import BitPacker
@@ -27,6 +28,8 @@ class Truth(NamedTuple):
     before: Visibility | None = None
     actions: NDArray[Any] | None = None
     rewards: Rewards | None = None
+    scope: Scope | None = None
+    """At the start of an episode."""
 
 
 class Sampler:
@@ -59,6 +62,8 @@ class Sampler:
 
     def _truth(self, truth: Truth, kept: slice) -> dict[str, Any]:
         facts: dict[str, Any] = {"states": truth.now.truth.variables[..., kept].tobytes()}
+        if truth.scope:
+            facts["scope"] = truth.scope
         if truth.before and truth.actions is not None and truth.rewards is not None:
             facts["actions"] = truth.actions[..., kept].tobytes()
             facts["rewards"] = truth.rewards[:, kept].astype(np.float32).tobytes()
@@ -94,7 +99,8 @@ class _FirstCopy:
                     message.truncated and message.truncated[:1],
                 )
             case m.Begin():
-                return replace(message, copies=1, view=self._view(message.view))
+                actors = message.actors and self._roster(message.actors)
+                return replace(message, copies=1, view=self._view(message.view), actors=actors)
             case m.Post() | m.Inbox():
                 here = [each for each in message.letters if not each.arrived or each.arrived[0]]
                 return replace(message, letters=list(map(_first_of_letter, here)))

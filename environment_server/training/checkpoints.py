@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from environment_server.training.journal import Journal, Saving
+from environment_server.training.journal import Journal, Saving, Training
 from nearsight.errors import RunFailed
 from nearsight.system.files import atomically
 
@@ -59,11 +59,14 @@ class Checkpoints:
         self._last_good = number
 
     def reading(self, number: int) -> zipfile.ZipFile:
+        self.journal(number)
+        return zipfile.ZipFile(self._path(number))
+
+    def journal(self, number: int) -> Journal:
         try:
-            self._verified(number)
+            return self._verified(number)
         except DAMAGE:
             raise self._damaged(number) from None
-        return zipfile.ZipFile(self._path(number))
 
     def state(self, number: int, agent: int) -> bytes:
         """All that one agent saved."""
@@ -101,4 +104,7 @@ class Checkpoints:
 
 
 def _labelled(journal: Journal) -> set[int]:
-    return {record.checkpoint for record in journal.records if isinstance(record, Saving)} - {0}
+    records = [journal.untrained, *journal.records]
+    saved = {record.checkpoint for record in records if isinstance(record, Saving)}
+    trainings = (record for record in records if isinstance(record, Training))
+    return saved | {number for each in trainings for _, number in each.snapshots}

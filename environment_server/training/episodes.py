@@ -9,17 +9,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from environment_server.information import Information, InformationMeter
+from environment_server.interventions import Intervention
 from environment_server.joint_actions import ActionJoiner
 from environment_server.mail import MailRouter
+from environment_server.packing import pack_roster
 from environment_server.plan import Plan
 from environment_server.rounds import AgentFault, Rounds, all_of_kind, in_turns
+from environment_server.scope import Scope
 from environment_server.tracing.payloads import Truth
 from environment_server.tracing.recorder import RoundContext
 from environment_server.training.journal import Journal
 from environment_server.views import ViewBuilder, Visibility
 from environment_server.worlds.guard import WorldGuard
-from nearsight.protocol.messages import MAX_BATCHES, Act, Begin, Done, Inbox, Message, Post, Request
-from nearsight.specs import Sight, state_dtype
+from nearsight.protocol.messages import (
+    MAX_BATCHES,
+    Act,
+    Begin,
+    Done,
+    Inbox,
+    Message,
+    PackedRoster,
+    Post,
+    Request,
+)
+from nearsight.specs import state_dtype
 from nearsight.world import Rewards, State
 
 SMALLEST_SPLIT = 8192
@@ -30,7 +43,7 @@ SMALLEST_SPLIT = 8192
 class EpisodeSpec:
     place: tuple[object, ...]
     """Where this episode comes in the schedule. It decides every random number."""
-    sight: Sight
+    scope: Scope
     copies: int
     ticks: int
     """With none, the episode is over as it begins: agents see no world, and can only send mail."""
@@ -40,6 +53,7 @@ class EpisodeSpec:
     """In evaluation: the number of the first copy's episode."""
     secret: int | None = None
     """Changes the random numbers of the world, sight and mail, and not those of the agents."""
+    intervention: Intervention | None = None
 
 
 @dataclass
@@ -70,7 +84,7 @@ async def play_episode(
 ) -> EpisodeResult:
     """Large episodes run as two batches, so the server steps one while agents act on the other."""
     result = EpisodeResult(np.zeros(spec.copies))
-    split = spec.copies >= SMALLEST_SPLIT and spec.ticks > 0
+    split = spec.copies >= SMALLEST_SPLIT and spec.ticks > 0 and not spec.intervention
     shares = np.array_split(result.returns, MAX_BATCHES if split else 1)
     batches = [_Batch(plan, rounds, journal, spec, result, *share) for share in enumerate(shares)]
     await in_turns(batch.play() if spec.ticks else batch.exchange_mail() for batch in batches)
@@ -98,7 +112,9 @@ class _Batch:
         self._index, self._returns, self._copies = index, returns, len(returns)
         self._agents_place = (*spec.place, index)
         self._place = (*self._agents_place, spec.secret) if spec.secret else self._agents_place
-        self._builder = ViewBuilder(plan, spec.sight, self._copies, with_rewards=spec.learning)
+        self._intervention = spec.intervention or Intervention(plan, self._copies)
+        tampering = self._intervention.tampering
+        self._builder = ViewBuilder(plan, spec.scope, self._copies, spec.learning, tampering)
         # Sight and mail draw from their own generators, so the world's draws never depend on them.
         self._sight_rng = np.random.default_rng(plan.seed("sight", *self._place))
         self._mail = MailRouter(plan, self._copies, journal.steps, self._place)
@@ -119,12 +135,15 @@ class _Batch:
         world = WorldGuard(plan.world, self._copies, plan.seed("world", *self._place), self._first)
         joiner = ActionJoiner(plan.layout, self._copies)
         over, last_tick = world.over, self._spec.ticks
-        if with_results := world.state.results and not self._spec.learning:
+        if with_results := world.state.results and not (
+            self._spec.learning or self._spec.intervention
+        ):
             # They are not discounted, so they need the ticks that add nothing to the value.
             last_tick = max(last_tick, plan.experiment.training.episode_ticks)
         replies = await self._begin(world.state, over)
         while not over:
             actions = joiner.join(all_of_kind(Act, replies), world.state)
+            actions = self._intervention.actions(self._tick, actions, self._now)
             finished = world.finished
             rewards = world.step(actions, self._returns)
             self._meter.count_tick(self._now, finished, whole_rewards=rewards.itemsize == 1)
@@ -151,18 +170,27 @@ class _Batch:
 
     async def _begin(self, state: State, over: bool) -> list[Message]:
         spec, self._now = self._spec, self._builder.visibility(state, self._sight_rng)
-        shared = self._index, self._copies, spec.learning, spec.progress, spec.sight, over
+        sight = self._plan.sight(spec.scope)
+        shared = self._index, self._copies, spec.learning, spec.progress, sight, over
         begins = (
-            Begin(*shared, self._plan.seed(agent, *self._agents_place), view)
+            Begin(*shared, self._plan.seed(agent, *self._agents_place), view, *self._shape(agent))
             for agent, view in enumerate(self._builder.views(self._now))
         )
-        return await self._ask(begins, Truth(self._now), over)
+        return await self._ask(begins, Truth(self._now, scope=spec.scope), over)
+
+    def _shape(self, agent: int) -> tuple[PackedRoster | None, bytes | None]:
+        """Whose actions an agent will see, and which variables, so that it can size its tables."""
+        now, shown = self._now, None
+        if self._spec.scope.flows is not None and not self._plan.neighbourhood.moving:
+            shown = self._builder.withholding.listed(agent, now.states[agent]).tobytes()
+        return None if now.actions is now.states else pack_roster(now.actions[agent]), shown
 
     async def _ask(self, requests: Iterable[Request], truth: Truth, over: bool) -> list[Message]:
         """Send the requests, relay mail for as long as agents talk, and return their answers."""
         replies = await self._rounds.post(requests, self._context(self._tick, truth))
         while (self._spec.learning or not over) and (posts := _posts(replies)):
             inboxes, deliveries = self._mail.deliver(posts, self._now, self._tick, over)
+            inboxes = self._intervention.inboxes(inboxes, self._now)
             self._result.mail_rounds += 1
             self._meter.count_mail(deliveries)
             replies = await self._rounds.post(

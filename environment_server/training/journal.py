@@ -1,10 +1,12 @@
 """How far a run has got: one record for each stage of its schedule that has begun."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from environment_server.information import Information
+from environment_server.scope import Flow, Scope
 
 CURVE_POINTS = 500
 
@@ -32,9 +34,17 @@ class CurvePoint(BaseModel):
     logged: dict[str, Tally] = Field(default_factory=dict)
 
 
-class Training(BaseModel):
+class Scoped(BaseModel):
+    scope: Scope = Scope()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"scope": [fields["distance"]], **fields} if "distance" in fields else fields
+
+
+class Training(Scoped):
     kind: Literal["training"] = "training"
-    distance: int = 0
     extension: bool = False
     episodes: int = 0
     steps: int = 0
@@ -45,6 +55,8 @@ class Training(BaseModel):
     reason: str = ""
     """Why the first of those agents ended training, if it said."""
     curve: list[CurvePoint] = Field(default_factory=list)
+    snapshots: list[tuple[int, int]] = Field(default_factory=list)
+    """The steps and the number of each checkpoint that is kept for the report to evaluate."""
 
 
 class MailRounds(BaseModel):
@@ -70,10 +82,9 @@ class Evaluation(BaseModel):
     bits_per_decision: dict[str, float] | None = None
 
 
-class Saving(BaseModel):
+class Saving(Scoped):
     kind: Literal["saving"] = "saving"
     checkpoint: int = 0
-    distance: int = 0
     digest: str = ""
     memory: int = 0
     value_change: float | None = None
@@ -86,19 +97,48 @@ class Loading(BaseModel):
     done: bool = False
 
 
-Record = Training | MailRounds | Evaluation | Saving | Loading
+class FlowWorth(BaseModel):
+    """What came of shuffling one flow."""
+
+    flow: Flow
+    bits: float
+    """For each of the reader's decisions."""
+    decisions_changed: float
+    value_lost: float
+    standard_error: float
+    episodes: int
 
 
-class Journal(BaseModel):
-    distance: int = 0
-    """The distance that the agents' present state was learned at."""
+class Explanation(BaseModel):
+    kind: Literal["explanation"] = "explanation"
+    value: float = 0
+    flows: list[FlowWorth] | None = None
+
+
+Record = Training | MailRounds | Evaluation | Saving | Loading | Explanation
+
+
+class Journal(Scoped):
+    """Its scope is that in which the agents' present state was learned."""
+
     episodes: int = 0
     ticks: int = 0
     rounds: int = 0
     """The trace numbers its episodes, ticks and rounds with these counters."""
     unverified: list[int] = Field(default_factory=list)
     """The agents that have taken part without a hash of their learner's code."""
+    untrained: Saving | None = None
+    """The agents as they began, if the schedule will start them afresh."""
     records: list[Annotated[Record, Field(discriminator="kind")]] = Field(default_factory=list)
+
+    def snapshots(self) -> Iterator[tuple[Training, list[tuple[int, int]]]]:
+        """Each training, with the steps and the number of each checkpoint that is kept of it."""
+        for place, record in enumerate(self.records):
+            if isinstance(record, Training):
+                ends = (
+                    each for each in self.records[place : place + 3] if isinstance(each, Saving)
+                )
+                yield record, [*record.snapshots, *((record.steps, e.checkpoint) for e in ends)]
 
     @property
     def steps(self) -> int:

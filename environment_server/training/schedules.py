@@ -3,23 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from environment_server.training.journal import Evaluation, MailRounds, Saving, Training
+from environment_server.scope import Scope
+from environment_server.training.journal import Saving, Training
+from environment_server.training.pruning import Pruning, prune
 from environment_server.training.stages import Stages
+from environment_server.training.trials import Trial, learn
 from nearsight.settings.experiment import SearchSettings
-
-
-@dataclass(frozen=True)
-class Trial:
-    """Training at one distance, and what came of it."""
-
-    training: Training
-    evaluation: Evaluation
-    saved: Saving
-    offline: MailRounds | None = None
-
-    @property
-    def distance(self) -> int:
-        return self.training.distance
 
 
 @dataclass(frozen=True)
@@ -27,21 +16,37 @@ class Result:
     chosen: Trial
     tried: Sequence[Trial] = ()
     """Every distance, if there was a search."""
+    narrowed: Sequence[Trial] = ()
     restarts: Sequence[Trial] = ()
+    pruning: Pruning | None = None
 
 
 async def experiment(stages: Stages, extensions: Sequence[int] = ()) -> Result:
     """Train at the given distance or search for one, then train on for each extension."""
-    settings = stages.plan.experiment
-    if settings.view.distance == "auto":
-        result = await search(stages)
+    plan, settings = stages.plan, stages.plan.experiment
+    searches = settings.view.distance == "auto"
+    narrows = searches and settings.search.narrow and settings.search.stop == "return"
+    if narrows or settings.view.prune:
+        untrained = await stages.keep_untrained()
+    if searches:
+        result = await widen(stages)
     elif settings.training.restarts > 1:
         result = await best_of_restarts(stages)
+    elif settings.view.prune:
+        result = Result(await learn(stages, plan.first_scope))
     else:
-        result = Result(await _learn(stages, draw="final"))
+        result = Result(await learn(stages, plan.first_scope, draw="final"))
+    if narrows:
+        result = await narrow(stages, result, untrained)
+    if settings.view.prune:
+        pruning = await prune(stages, result.chosen, untrained)
+        result = replace(result, chosen=pruning.best, pruning=pruning)
+    if result.tried or result.restarts or result.pruning:
+        await stages.load(result.chosen.saved)
+        result = await _scored(stages, result, result.chosen.training)
     for more in extensions:
-        training = await stages.train(result.chosen.distance, more, extension=True)
-        result = replace(result, chosen=await _scored(stages, result.chosen, training))
+        training = await stages.train(result.chosen.scope, more, extension=True)
+        result = await _scored(stages, result, training)
     return result
 
 
@@ -50,43 +55,41 @@ async def best_of_restarts(stages: Stages) -> Result:
     untrained, tried = await stages.save(), []
     for _ in range(stages.plan.experiment.training.restarts):
         await stages.load(untrained)
-        tried.append(await _learn(stages, draw="search"))
-    best = max(tried, key=lambda trial: trial.evaluation.value)
-    await stages.load(best.saved)
-    return Result(await _scored(stages, best, best.training), restarts=tried)
+        tried.append(await learn(stages, stages.plan.first_scope))
+    return Result(max(tried, key=lambda trial: trial.evaluation.value), restarts=tried)
 
 
-async def search(stages: Stages) -> Result:
+async def widen(stages: Stages) -> Result:
     """Algorithm 2, IPJA: widen the view, from what was learned, until that no longer pays."""
-    settings = stages.plan.experiment
-    rule = by_return if settings.search.stop == "return" else by_value_change
+    settings = stages.plan.experiment.search
+    rule = by_return if settings.stop == "return" else by_value_change
     tried: list[Trial] = []
-    for distance in range(
-        min(stages.plan.neighbourhood.widest(), settings.search.max_distance) + 1
-    ):
-        training = await stages.train(distance, settings.training.steps)
-        tried.append(Trial(training, await stages.evaluate(draw="search"), await stages.save()))
-        chosen, settled = rule(tried, settings.search)
+    for distance in range(min(stages.plan.neighbourhood.widest(), settings.max_distance) + 1):
+        tried.append(await learn(stages, Scope(distance)))
+        chosen, settled = rule(tried, settings)
         if settled or tried[-1].training.exhausted:
             break
-    await stages.load(chosen.saved)
-    return Result(await _scored(stages, chosen, chosen.training), tried)
+    return Result(chosen, tried)
 
 
-async def _learn(stages: Stages, draw: str) -> Trial:
-    settings, distance = stages.plan.experiment.training, stages.plan.experiment.view.first_distance
-    offline = (
-        await stages.exchange_mail(distance, rounds)
-        if (rounds := settings.offline_rounds)
-        else None
-    )
-    training = await stages.train(distance, settings.steps)
-    return Trial(training, await stages.evaluate(draw), await stages.save(), offline)
+async def narrow(stages: Stages, widened: Result, untrained: Saving) -> Result:
+    """Find the shortest sight that acting needs, while actions, rewards and mail stay shared."""
+    values, narrowed = [trial.evaluation.value for trial in widened.tried], []
+    for states in range(widened.chosen.distance):
+        await stages.load(untrained)
+        narrowed.append(
+            trial := await learn(stages, widened.chosen.scope._replace(narrowed=states))
+        )
+        tolerance = stages.plan.experiment.search.tolerance
+        if first_good_enough([trial.evaluation.value, *values], tolerance) == 0:
+            return replace(widened, chosen=trial, narrowed=narrowed)
+    return replace(widened, narrowed=narrowed)
 
 
-async def _scored(stages: Stages, trial: Trial, training: Training) -> Trial:
+async def _scored(stages: Stages, result: Result, training: Training) -> Result:
     """The scores that picked a winner flatter it, so it is scored again on fresh numbers."""
-    return Trial(training, await stages.evaluate(), await stages.save(), trial.offline)
+    trial = Trial(training, await stages.evaluate(), await stages.save(), result.chosen.offline)
+    return replace(result, chosen=trial)
 
 
 def first_good_enough(values: Sequence[float], tolerance: float) -> int:

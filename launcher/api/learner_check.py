@@ -82,7 +82,7 @@ def _check_two_batches(given: GivenSettings) -> None:
     sizes = SMALLEST_SPLIT // 2 + 1, SMALLEST_SPLIT // 2
 
     async def one_episode(stages: Stages) -> str:
-        await stages.train(_distance(stages), TWO_BATCH_TICKS * SMALLEST_SPLIT)
+        await stages.train(stages.plan.first_scope, TWO_BATCH_TICKS * SMALLEST_SPLIT)
         return (await stages.save()).digest
 
     try:
@@ -123,17 +123,13 @@ async def _take_snapshots(stages: Stages, restore: bool) -> _Snapshots:
     """Seeds depend on a stage's index, so a run that does not restore saves in its place."""
     sizes = stages.plan.experiment.training
     length = TRAINING_EPISODES * sizes.copies * sizes.episode_ticks
-    await stages.train(_distance(stages), length)
+    await stages.train(stages.plan.first_scope, length)
     paused = await stages.save()
     await (stages.load(paused) if restore else stages.save())
     saved_again, scored, evaluated = await stages.save(), await stages.score(), await stages.save()
-    training = await stages.train(_distance(stages), length)
+    training = await stages.train(stages.plan.first_scope, length)
     ending = (await stages.save()).digest, sum(point.total_return for point in training.curve)
     return _Snapshots(paused.digest, saved_again.digest, scored.blocks, evaluated.digest, ending)
-
-
-def _distance(stages: Stages) -> int:
-    return stages.plan.experiment.view.first_distance
 
 
 def _run_in_process(plan: Plan, schedule: Callable[[Stages], Awaitable[Result]]) -> Result:

@@ -20,6 +20,7 @@ ByAgent = dict[str, Any]
 NO_LEARNING = {
     "learner": {"name": "random"},
     "search": {},
+    "view.prune": False,
     "training.offline_rounds": 0,
     "training.record": False,
     "evaluation.copies": 1,
@@ -64,7 +65,7 @@ class WorldEnv(ParallelEnv):  # type: ignore[misc]
         if seed is not None:
             self._rng = np.random.default_rng(seed)
         self._world = WorldGuard(self._plan.world, 1, int(self._rng.integers(2**63)))
-        self._builder = ViewBuilder(self._plan, self._sight, 1, with_rewards=True)
+        self._builder = ViewBuilder(self._plan, self._plan.first_scope, 1, learning=True)
         self._visibility, self._ticks = self._builder.visibility(self._world.state, self._rng), 0
         packed = zip(self._decoders, self._builder.views(self._visibility), strict=True)
         self._views = [decoder.view(view, None) for decoder, view in packed]

@@ -10,11 +10,12 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from agent.exploration import explore_as
+from environment_server.training.checkpoints import Checkpoints
+from environment_server.withholding import Withholding
 from launcher.runs.saved_agents import SavedAgents
 from nearsight.errors import BadInput
 from nearsight.limits import MAX_COPIES
 from nearsight.run_folder import RunFolder
-from nearsight.settings.experiment import as_number
 from nearsight.settings.validation import suggest
 from nearsight.specs import Brief, Sight, state_dtype
 from nearsight.view import NOBODY, Letter, Outcome, Roster, View
@@ -33,7 +34,8 @@ class Policy:
         self.saved = saved.arrays(brief.id)
         """The arrays that the learner's `save` returned."""
         self.learner = saved.learner(brief.id)
-        self._sight = plan.experiment.view.sight(as_number(summary["distance"]))
+        scope = Checkpoints(run.checkpoints_folder).journal(summary["checkpoint"]).scope
+        self._sight, self._withholding = plan.sight(scope), Withholding(plan, scope)
         self._dtype = state_dtype(brief.variables)
         self._rng = np.random.default_rng(brief.seed)
 
@@ -61,6 +63,8 @@ class Policy:
         columns = list(itertools.product(roster.agents[:, 0], brief.variables))
         # An agent's own offset from itself is always zero.
         sizes = [1 if each.relative and who == brief.id else each.size for who, each in columns]
+        shown = self._withholding.listed(brief.id, roster).ravel().tolist()
+        sizes = [size if known else 1 for size, known in zip(sizes, shown, strict=True)]
         if (views := math.prod(sizes)) > MAX_COPIES:
             raise BadInput(
                 f"Agent {brief.name} has about 10^{math.log10(views):.0f} views, and a table "
@@ -73,7 +77,7 @@ class Policy:
         actions = self._actions(View(roster, values.reshape(len(roster), -1, views)))
         table = {
             f"{names[who]}.{each.name}": np.array(each.labels)[row] if each.labels else row
-            for (who, each), row in zip(columns, values, strict=True)
+            for (who, each), row in itertools.compress(zip(columns, values, strict=True), shown)
         }
         return pd.DataFrame({**table, "action": np.array(brief.actions)[actions]})
 
@@ -98,6 +102,7 @@ class Policy:
 
     def _actions(self, view: View) -> NDArray[Any]:
         brief = self.learner.brief
+        view.states *= self._withholding.listed(brief.id, view.roster)
         episode = _FirstTick(view, self._sight, brief, self._rng)
         try:
             self.learner.play(episode).send(None)
@@ -116,11 +121,15 @@ class _FirstTick:
     def __init__(self, view: View, sight: Sight, brief: Brief, rng: np.random.Generator) -> None:
         self.view, self.sight, self.rng, self._brief = view, sight, rng, brief
         self.over, self.learning, self.progress = False, False, 1.0
+        self.actors = view.roster
+        self.shown: NDArray[np.bool_] | None = None
 
     async def act(self, actions: ArrayLike, chances: ArrayLike | None = None) -> Outcome:
         raise _Acted(actions)
 
-    async def talk(self, letters: ArrayLike | Mapping[int, ArrayLike]) -> list[Letter]:
+    async def talk(
+        self, letters: ArrayLike | Mapping[int, ArrayLike], label: str | None = None
+    ) -> list[Letter]:
         return []
 
     def explore(self, actions: NDArray[Any], chance: float) -> NDArray[Any]:

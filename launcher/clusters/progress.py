@@ -57,4 +57,6 @@ def _describe(server: Server[Any]) -> str:
         return f"Waiting for {server.names(server.awaited)}"
     if server.stages.activity == "Starting":
         return "Starting"
-    return f"{server.stages.activity} at distance {distance_name(server.stages.journal.distance)}"
+    return (
+        f"{server.stages.activity} at distance {distance_name(server.stages.journal.scope.states)}"
+    )

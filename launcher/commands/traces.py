@@ -1,4 +1,4 @@
-"""trace summary, show, sql, audit and replay."""
+"""trace summary, show, sql, export, audit and replay."""
 
 import csv
 import enum
@@ -6,6 +6,7 @@ import itertools
 import json
 import math
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -15,7 +16,7 @@ from launcher.results.spreadsheets import spreadsheet_cell
 from nearsight.errors import BadInput
 from nearsight.run_folder import RunFolder
 
-trace = typer.Typer(help="MailRounds a run's messages.", no_args_is_help=True)
+trace = typer.Typer(help="Study a run's messages.", no_args_is_help=True)
 app = typer.Typer()
 app.add_typer(trace, name="trace")
 
@@ -85,6 +86,22 @@ def sql(
         print_table(columns, itertools.islice(rows, MOST_TABLE_ROWS))
         if next(rows, None):
             print(f"These are the first {MOST_TABLE_ROWS} rows. Use --csv for all of them.")
+
+
+@trace.command()
+def export(
+    folder: Folder,
+    perfetto: Annotated[Path, typer.Option(metavar="FILE", help="The JSON file to write.")],
+    ticks: Annotated[str, typer.Option(metavar="FROM:UNTIL", help="Which ticks.")] = "0:50",
+    as_json: AsJson = False,
+) -> None:
+    """Write a timeline for Perfetto, with an arrow for each message and letter."""
+    from launcher.traces import perfetto as timeline
+    from launcher.traces.names import tick_span
+
+    text = "Wrote {messages:,} messages and {letters:,} letters to {file}. Open it in Perfetto."
+    with answering(as_json, lambda done: print(text.format(**done))) as answer:
+        answer |= timeline.export(RunFolder.open(folder), perfetto, *tick_span(ticks))
 
 
 @trace.command()

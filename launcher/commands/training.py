@@ -1,12 +1,11 @@
-"""run, resume, evaluate and solve."""
+"""run, resume, evaluate, explain and solve."""
 
-import contextlib
-from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from launcher.clusters.forkserver_client import ForkServer
+from launcher.clusters.choice import local_cluster
 from launcher.commands.options import (
     Answer,
     AsJson,
@@ -19,7 +18,6 @@ from launcher.commands.options import (
     opened,
 )
 from launcher.experiments.given import GivenSettings, parse_overrides
-from nearsight.system.process import gc_frozen_imports
 
 if TYPE_CHECKING:
     from launcher.clusters.cluster import Cluster
@@ -78,18 +76,42 @@ def resume(
 def evaluate(
     folder: Folder,
     sets: Sets = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep the result and its trace here.")
+    ] = None,
     in_process: InProcessFlag = False,
     trust_code: TrustCode = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score a run's saved policies. Another seed gives other episodes."""
+    """Score a run's saved policies, as they were trained or under other conditions."""
     with answering(as_json, show_summary) as answer, local_cluster(in_process) as cluster:
         from launcher.clusters import progress
-        from launcher.runs import lifecycle
+        from launcher.runs import trained_team
 
         overrides, run = parse_overrides(sets or []), opened(folder, trust_code)
         with progress.watching(timed=not in_process) as watch:
-            answer |= lifecycle.evaluate(run.folder, overrides, cluster, watch)
+            answer |= trained_team.evaluate(run.folder, overrides, cluster, watch, out)
+
+
+@app.command()
+def explain(
+    folder: Folder,
+    sets: Sets = None,
+    episodes: Annotated[
+        int | None, typer.Option(min=2, max=10**8, help="The episodes for each flow.")
+    ] = None,
+    in_process: InProcessFlag = False,
+    trust_code: TrustCode = False,
+    as_json: AsJson = False,
+) -> None:
+    """Measure what each thing that an agent sees or is told is worth to a trained team."""
+    with answering(as_json, _show_links) as answer, local_cluster(in_process) as cluster:
+        from launcher.clusters import progress
+        from launcher.runs import trained_team
+
+        overrides, run = parse_overrides(sets or []), opened(folder, trust_code)
+        with progress.watching(timed=not in_process) as watch:
+            answer |= trained_team.explain(run.folder, overrides, episodes, cluster, watch)
 
 
 @app.command()
@@ -109,18 +131,13 @@ def show_summary(summary: Answer) -> None:
     print_summary(summary)
 
 
+def _show_links(answer: Answer) -> None:
+    from launcher.results.links import print_links
+
+    print_links(answer)
+
+
 def logged(cluster: "Cluster", tensorboard: bool) -> "Cluster":
     from launcher.clusters.tensorboard import WithTensorBoard
 
     return WithTensorBoard(cluster) if tensorboard else cluster
-
-
-@contextlib.contextmanager
-def local_cluster(in_process: bool) -> Iterator["Cluster"]:
-    with contextlib.nullcontext() if in_process else ForkServer().start() as fork_server:
-        with gc_frozen_imports():  # Meanwhile the fork server loads on another core.
-            from launcher.clusters import progress  # noqa: F401
-            from launcher.clusters.in_process import InProcess
-            from launcher.clusters.local import LocalCluster
-            from launcher.runs import lifecycle  # noqa: F401
-        yield LocalCluster(fork_server) if fork_server else InProcess()

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from nearsight.errors import BadInput
+from nearsight.settings.dotted import leaves
 from nearsight.settings.experiment import Experiment
 from nearsight.specs import EVERYONE
 
 USERS_ALONE = "seed", "world", "cluster"
+NAMES_A_FILE = "view.only"
 FEWEST_EPISODES = 64
 """With fewer, a learner could be lucky, and a foreseen seed could pass for luck."""
 REWARDS = "own", "partial", "global"
@@ -20,6 +22,8 @@ def permitted(learner: str, defaults: Mapping[str, Any]) -> dict[str, Any]:
             f"The defaults of {learner} set {key}. A learner may not choose the seed, the world "
             f"or the cluster: take that out, and give it with --set {key}=..."
         )
+    if any(NAMES_A_FILE in dict(leaves({key: each})) for key, each in defaults.items()):
+        raise BadInput(f"The defaults of {learner} set {NAMES_A_FILE}. Only the user names files.")
     others = {key: each for key, each in defaults.items() if not key.startswith("learner.")}
     if isinstance(episodes := others.get("evaluation.episodes"), int | float):
         others["evaluation.episodes"] = max(episodes, FEWEST_EPISODES)
@@ -47,7 +51,7 @@ def _reach(experiment: Experiment) -> dict[str, float]:
         "view.action_distance": sight.actions,
         "view.reward_distance": sight.rewards,
         "view.reward": REWARDS.index(view.reward),
-        "mail.distance": mail.reach(sight),
+        "mail.distance": mail.reach(sight.states),
         "mail.loss": -mail.loss,
         "mail.delay": -mail.delay,
         "mail.budget": float("inf") if mail.budget is None else mail.budget,

@@ -19,6 +19,7 @@ from launcher.experiments.given import GivenSettings
 from launcher.experiments.inspector import IN_THIS_PROCESS, Inspector, Subject
 from launcher.experiments.learner_defaults import permitted, widening
 from launcher.experiments.learner_files import loaded_with_the_world, with_files
+from launcher.experiments.restrictions import needs_file, restricted
 from launcher.experiments.sizes import check_copies, copies_that_fit, default_sizes
 from launcher.experiments.tuned import tuned_defaults
 from nearsight.errors import BadInput
@@ -78,9 +79,12 @@ def make_plan(given: GivenSettings, inspector: Inspector = IN_THIS_PROCESS) -> P
     fill(table, default_sizes(within, world.layout, most_copies))
     table["world"] = world_table
     table["learner"] = {"name": name} | with_files(learner, given, subject.confined)
+    if within.view.only:
+        table["view"]["only"] = needs_file(given, within.view.only)
     experiment = validate(Experiment, table)
 
     plan = Plan(experiment, world, neighbourhood, (), learner_hash(name), widened, unconfined)
+    plan = restricted(plan)
     partition_sides(plan)
     check_copies(experiment, most_copies)
     _check_schedule(plan, learner)
@@ -123,6 +127,8 @@ def _check_schedule(plan: Plan, learner: Description) -> None:
         raise BadInput(f'search.stop = "paper" compares tables, which {name} does not keep.')
     if view.distance == "auto" and (training.restarts > 1 or training.offline_rounds):
         raise BadInput("Restarts and offline rounds need a number for view.distance.")
+    if view.prune and (training.restarts > 1 or training.offline_rounds or not training.steps):
+        raise BadInput("view.prune needs training.steps, with no restarts or offline rounds.")
     if training.record and view.reward != "global":
         raise BadInput(
             'training.record logs the team\'s reward, so it needs view.reward = "global".'

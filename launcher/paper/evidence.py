@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from environment_server.training.journal import Evaluation, Saving, Training
-from environment_server.training.schedules import Trial, by_return, by_value_change
+from environment_server.training.schedules import by_return, by_value_change
+from environment_server.training.trials import Trial
 from launcher.paper.studies import Road, Size
 from launcher.sweeps.folder import Finished
 from nearsight.settings.experiment import SearchSettings

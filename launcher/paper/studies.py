@@ -81,7 +81,9 @@ def studies(size: Size) -> dict[str, Grid]:
     def with_the_papers_table(
         steps: float, episodes: float, settings: TomlTable, sweep: TomlTable
     ) -> Grid:
-        return grid(steps, episodes, {"learner.table": "sparse"} | settings, sweep)
+        return grid(
+            steps, episodes, {"search.narrow": False, "learner.table": "sparse"} | settings, sweep
+        )
 
     steps, episodes, teams = size.steps, size.episodes, list(size.teams)
     # A search that never gives up holds what each stopping rule would have seen.

@@ -8,7 +8,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from launcher.report import plots
-from launcher.report.page import Part, Tile
+from launcher.report.page import Part, Row, Tile
 from launcher.results.caveats import caveats
 from launcher.results.estimates import Estimate
 
@@ -42,16 +42,24 @@ class Point:
         )
 
 
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
 def lead(point: Point, suffices: bool) -> str:
     claim = f"Distance {point.distance} suffices:" if suffices else f"At distance {point.distance},"
     share = f", {point.share} of the optimum" if point.share else ""
     cost = "" if point.bits is None else f", for {point.bits_text} bits a decision"
-    return f"{claim} the team earns {point.value.centre:.4g}{share}{cost}."
+    return f"{claim} the team earns {_figure(point.value.centre)}{share}{cost}."
 
 
 def tiles(point: Point, distances_tried: int) -> list[Tile]:
     centre, low, high = point.value
-    interval = "one seed, so no interval" if low is None else f"95%: {low:.4g} to {high:.4g}"
+    interval = (
+        "one seed, so no interval"
+        if low is None or high is None
+        else f"95%: {_figure(low)} to {_figure(high)}"
+    )
     optimum = "no exact optimum at hand" if point.optimum is None else f"of {point.optimum:.4g}"
     if distances_tried > 1:
         distance = Tile(
@@ -60,7 +68,7 @@ def tiles(point: Point, distances_tried: int) -> list[Tile]:
     else:
         distance = Tile("Distance", str(point.distance), "no other was tried")
     return [
-        Tile("Value", f"{centre:.4g}", interval),
+        Tile("Value", _figure(centre), interval),
         Tile("Share of the optimum", point.share or "–", optimum),
         distance,
         Tile("Bits a decision", point.bits_text, "that an agent receives about others"),
@@ -68,32 +76,34 @@ def tiles(point: Point, distances_tried: int) -> list[Tile]:
     ]
 
 
-def trade_off(points: Sequence[Point], intervals: str) -> Part:
-    heading = "Value against distance and information"
-    if len(points) == 1:
-        return Part(heading, 'Only one distance was tried. To search, set view.distance = "auto".')
+def trade_off(points: Sequence[Point], intervals: str, pruned: Sequence[Row] = ()) -> Part:
+    """`pruned` has more marks of value against bits."""
     optima = {point.optimum for point in points}
     optimum = optima.pop() if len(optima) == 1 else None
     order = dict.fromkeys(point.distance for point in sorted(points, key=lambda each: each.reach))
-    by_distance = [plots.mark(each.series, each.distance, each.value) for each in points]
-    x_distance = plots.categories("how far each agent sees", list(order))
-    figures = [
-        plots.estimates("distance", by_distance, x_distance, "value", optimum),
-    ]
-    axes: list[tuple[str, str, Sequence[float | None]]] = [
-        ("bits", "bits a decision about other agents", [each.bits for each in points]),
+    by_bits = [plots.mark(each.series, each.bits, each.value) for each in points]
+    charts = [
+        ("bits", [*by_bits, *pruned], plots.amounts("bits a decision about other agents", True)),
+        (
+            "distance",
+            [plots.mark(each.series, each.distance, each.value) for each in points],
+            plots.categories("how far each agent sees", list(order)),
+        ),
         (
             "bytes",
-            "bytes a step on the wire, in training",
-            [each.bytes_per_step for each in points],
+            [plots.mark(each.series, each.bytes_per_step, each.value) for each in points],
+            plots.amounts("bytes a step on the wire, in training"),
         ),
     ]
-    for name, title, costs in axes:
-        if None not in costs:
-            pairs = zip(points, costs, strict=True)
-            marks = [plots.mark(point.series, cost, point.value) for point, cost in pairs]
-            figures.append(plots.estimates(name, marks, plots.amounts(title), "value", optimum))
-    return Part(heading, f"What sight earns, and what it costs. Bars are {intervals}.", figures)
+    figures = [
+        plots.estimates(name, marks, x, "value", optimum)
+        for name, marks, x in charts[: 1 if len(points) == 1 else None]
+        if all(mark["x"] is not None for mark in marks)
+    ]
+    text = f"What sight earns, and what it costs. Bars are {intervals}."
+    if len(points) == 1:
+        text += ' Only one distance was tried. To search, set view.distance = "auto".'
+    return Part("Value against distance and information", text, figures)
 
 
 def before_believing(summaries: Sequence[dict[str, Any]]) -> list[Part]:

@@ -9,8 +9,14 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from launcher.report.network import MOST_AGENTS, agent_menu, by_sight, sight_formula
+from launcher.report.network import agent_menu
 from launcher.report.page import BLUE, FAINT, INK, ORANGE, Figure, Part, Row
+from launcher.report.placing import MOST_AGENTS, Placed
+from launcher.report.stage import PAGE_WIDTH, on_map, on_network
+from launcher.traces.permitted import Permitted
+from nearsight.run_folder import RunFolder
+from nearsight.settings.experiment import Experiment
+from nearsight.settings.validation import validate
 from nearsight.specs import Variable
 from nearsight.trace.rounds import (
     RecordedRound,
@@ -26,12 +32,14 @@ MOST_NUMBERS = 600_000
 """Ticks are added until they hold about this many, which keeps the page small."""
 MOST_ROWS = 12
 MOST_VARIABLES = 10
-ROW_HEIGHT, PAGE_WIDTH = 24, 880
+ROW_HEIGHT = 24
 HEADING = "An episode"
 
 
-def episode(folder: Path, database: duckdb.DuckDBPyConnection, measured: Sequence[str]) -> Part:
-    """`measured` names the variables that distance is a norm over, if it is one."""
+def episode(run: RunFolder, database: duckdb.DuckDBPyConnection, placed: Placed | None) -> Part:
+    """It plays on the graph or else on a map of the variables that distance is measured over."""
+    folder, experiment = run.trace_folder, validate(Experiment, run.settings)
+    measured = experiment.view.variables
     last_begun = database.execute(
         """SELECT tick, phase FROM messages
         WHERE kind = 'begin' AND tick <= (SELECT max(tick) FROM contents)
@@ -42,7 +50,8 @@ def episode(folder: Path, database: duckdb.DuckDBPyConnection, measured: Sequenc
     first, phase = last_begun
     description = describe(folder)
     variables = sorted(variables_of(description), key=lambda each: each.name not in measured)
-    rows = _rows(folder, description, first, variables[:MOST_VARIABLES])
+    permitted = Permitted(run, experiment, description)
+    rows = _rows(folder, description, first, variables[:MOST_VARIABLES], permitted)
     text = (
         f"The start of the last {phase} episode that was recorded. What the agent saw is "
         "decoded from the bytes that it was sent. State that the world keeps hidden is not traced."
@@ -53,12 +62,17 @@ def episode(folder: Path, database: duckdb.DuckDBPyConnection, measured: Sequenc
         text += f" The tables have {MOST_ROWS} agents, those in sight first."
     if len(variables) > MOST_VARIABLES:
         text += f" They have {MOST_VARIABLES} of the {len(variables)} variables."
-    chart = _chart(description, variables[:MOST_VARIABLES], bool(measured), rows[-1]["tick"])
-    return Part(HEADING, text, [Figure("episode", chart, {"episode": rows})])
+    chart = _chart(description, variables[:MOST_VARIABLES], placed, rows[-1]["tick"])
+    tables = {"episode": rows, "links": placed.links if placed else []}
+    return Part(HEADING, text, [Figure("episode", chart, tables)])
 
 
 def _rows(
-    folder: Path, description: dict[str, Any], first: int, variables: Sequence[Variable]
+    folder: Path,
+    description: dict[str, Any],
+    first: int,
+    variables: Sequence[Variable],
+    permitted: Permitted,
 ) -> list[Row]:
     """One for each tick and agent, with the `watchers` who saw it, and `seen`: what each got."""
     columns = [variables_of(description).index(variable) for variable in variables]
@@ -68,6 +82,8 @@ def _rows(
     for now in recorded_rounds(folder, first, first + MOST_TICKS):
         if now.batch:
             continue
+        if not rows:
+            permitted.begin(now)
         if now.actions is not None and now.rewards is not None:
             for row in latest:
                 agent = row["id"]
@@ -75,16 +91,20 @@ def _rows(
                     description["actions"][agent], real[agent], now.actions[agent, ..., 0]
                 )
                 row["does"] = row["does"] or action
-                row["earns"] = f"{now.rewards[row['id'], 0]:.3g}"
+                row["earns"] = f"{round(float(now.rewards[agent, 0]), 4):.3g}"
         if now.views:
             if numbers > MOST_NUMBERS:
                 break
-            rows += (latest := _tick(now, now.tick - first, description["agents"], columns))
+            rows += (
+                latest := _tick(now, now.tick - first, description["agents"], columns, permitted)
+            )
             numbers += sum((len(columns) + 3) * len(row["seen"]) + 20 for row in latest)
     return [row for row in rows if row["earns"]] or rows
 
 
-def _tick(now: RecordedRound, tick: int, names: list[str], columns: list[int]) -> list[Row]:
+def _tick(
+    now: RecordedRound, tick: int, names: list[str], columns: list[int], permitted: Permitted
+) -> list[Row]:
     rows: list[Row] = [
         {"tick": tick, "id": agent, "agent": name, "state": _short(now.states[agent, columns, 0])}
         | {"does": "", "earns": "", "watchers": [], "seen": []}
@@ -94,8 +114,10 @@ def _tick(now: RecordedRound, tick: int, names: list[str], columns: list[int]) -
         if view.deciding is not None and not view.deciding[0]:
             rows[watcher]["does"] = "(no choice)"  # What it sends on this tick is ignored.
         slots = view.roster.agents[:, 0], view.roster.distances[:, 0], view.states[:, columns, 0]
-        for other, distance, state in zip(*map(_short, slots), strict=True):
-            if 0 <= other < len(rows):
+        shown = permitted.shown(watcher, view.roster)[:, columns, 0].tolist()
+        for other, distance, values, known in zip(*map(_short, slots), shown, strict=True):
+            if 0 <= other < len(rows) and any(known):
+                state = [each if sent else None for each, sent in zip(values, known, strict=True)]
                 rows[other]["watchers"].append(watcher)
                 rows[other]["seen"].append([*state, distance])
     return rows
@@ -104,12 +126,17 @@ def _tick(now: RecordedRound, tick: int, names: list[str], columns: list[int]) -
 def _short(numbers: NDArray[Any]) -> Any:
     """A list, with real numbers cut to what a cell can show."""
     if numbers.dtype.kind == "f":
-        numbers = np.where(numbers % 1, np.char.mod("%.3g", numbers).astype(float), numbers)
+        numbers = np.where(
+            numbers % 1, np.char.mod("%.3g", numbers.round(4)).astype(float), numbers
+        )
     return numbers.tolist()
 
 
 def _chart(
-    description: dict[str, Any], variables: Sequence[Variable], has_map: bool, last_tick: int
+    description: dict[str, Any],
+    variables: Sequence[Variable],
+    placed: Placed | None,
+    last_tick: int,
 ) -> alt.TopLevelMixin:
     now = (
         alt.Chart(alt.NamedData("episode"))
@@ -136,10 +163,13 @@ def _chart(
     ]
     side_by_side = step * (2 * count + 3) <= PAGE_WIDTH
     panels = [alt.concat(*tables, columns=2 if side_by_side else 1, spacing=30)]
+    stage = on_network(now, description, variables[0], placed) if placed else on_map(now, variables)
     slider = alt.binding_range(min=0, max=last_tick, step=1, name="Tick")
     chart: alt.TopLevelMixin = (
-        alt.vconcat(*([_map(now, variables)] if has_map else []), *panels)
-        .resolve_scale(color="independent")
+        alt.vconcat(stage, *panels)
+        .resolve_scale(
+            color="independent", fill="independent", stroke="independent", shape="independent"
+        )
         .add_params(
             agent_menu(description["agents"]),
             alt.param(name="tick", value=0, bind=slider),
@@ -184,25 +214,3 @@ def _table(rows: alt.Chart, side: str, columns: int, value: str, sign: str, step
         ),
         cells.mark_text(color=INK, fontSize=12, limit=step - 6).encode(text="text:N"),
     ).properties(width=alt.Step(step), height=alt.Step(ROW_HEIGHT))
-
-
-def _map(now: alt.Chart, variables: Sequence[Variable]) -> Any:
-    """Agents at their first two variables, which are those that distance measures if it has two."""
-    across, down = variables[0], variables[1] if len(variables) > 1 else Variable("", 1)
-
-    def along(variable: Variable) -> dict[str, Any]:
-        if variable.is_real:
-            return {"title": variable.name, "scale": alt.Scale(zero=False)}
-        scale = alt.Scale(domain=[-0.5, variable.size - 0.5], nice=False, reverse=variable is down)
-        ticks = list(range(0, variable.size, variable.size // 24 + 1))
-        return {"title": variable.name, "scale": scale, "axis": alt.Axis(values=ticks, format="d")}
-
-    agents = now.transform_calculate(
-        x="datum.state[0]", y="datum.state[1] || 0", sight=sight_formula("datum.slot >= 0")
-    ).encode(alt.X("x:Q", **along(across)), alt.Y("y:Q", **along(down)))
-    return alt.layer(
-        agents.mark_circle(size=300, opacity=0.9).encode(color=by_sight(), tooltip="agent:N"),
-        agents.mark_text(dx=12, align="left", color=INK, limit=80).encode(text="agent:N"),
-    ).properties(
-        title="Who is in sight", width=PAGE_WIDTH - 60, height=min(30 * down.size, 320) or 320
-    )

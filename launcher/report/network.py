@@ -4,13 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import altair as alt
-import networkx as nx
 
 from launcher.report.page import BLUE, INK, ORANGE, Figure, Part
+from launcher.report.placing import MOST_AGENTS, Placed
 
-MOST_AGENTS = 256
-MOST_NAMED = 40
-MOST_LINKS = 4000
 UNREACHABLE = 9999
 SIGHT = ("chosen", "in sight", "out of sight")
 
@@ -30,40 +27,25 @@ def sight_formula(in_sight: str) -> str:
     return f"datum.id == agent ? '{SIGHT[0]}' : {in_sight} ? '{SIGHT[1]}' : '{SIGHT[2]}'"
 
 
-def network(description: dict[str, Any], reach: float) -> Part:
-    names = description["agents"]
-    whole: nx.Graph[int] = nx.empty_graph(len(names))
-    whole.add_edges_from(description["links"])
-    shown = range(min(len(names), MOST_AGENTS))
-    graph = whole.subgraph(shown).copy()
-    hops = [nx.single_source_shortest_path_length(whole, agent) for agent in shown]
-    widest = max(max(each.values()) for each in hops)
-    # Pulling unconnected parts to a finite distance keeps them from flying apart.
-    apart = {a: {b: hops[a].get(b, widest + 1) for b in shown} for a in shown}
-    places = {a: xy.round(3).tolist() for a, xy in nx.kamada_kawai_layout(graph, apart).items()}
+def network(description: dict[str, Any], placed: Placed, reach: float) -> Part:
+    names, shown = description["agents"], range(len(placed.places))
+    widest = max(max(each.values()) for each in placed.hops)
     nodes = [
-        {"id": a, "agent": names[a], "x": places[a][0], "y": places[a][1]}
-        | {"hops": [hops[a].get(b, UNREACHABLE) for b in shown]}
-        for a in shown
+        node | {"hops": [hops.get(other, UNREACHABLE) for other in shown]}
+        for node, hops in zip(placed.nodes(names), placed.hops, strict=True)
     ]
-    links = [
-        dict(zip(("x", "y", "x2", "y2"), (*places[a], *places[b]), strict=True))
-        for a, b in list(graph.edges)[:MOST_LINKS]
-    ]
+    links = placed.links
     text = "Choose an agent and a distance to see who is in its sight."
     if description["moving"]:
         text += " In this run, states or misses hide some of them. The episode below shows which."
-    if (len(nodes), len(links)) != (len(names), whole.number_of_edges()):
+    if (len(nodes), len(links)) != (len(names), placed.graph.number_of_edges()):
         text += f" Only the first {len(nodes)} agents and {len(links):,} links are drawn."
-    chart = _chart(names, widest, int(min(reach, widest)))
+    chart = _chart(names, placed, widest, int(min(reach, widest)))
     return Part("The network", text, [Figure("network", chart, {"nodes": nodes, "links": links})])
 
 
-def _chart(names: Sequence[str], widest: int, distance: int) -> alt.TopLevelMixin:
-    few = len(names) <= MOST_NAMED
-    side = min(200 + 14 * len(names), 640)
-    square = alt.Scale(domain=[-1.12, 1.12], nice=False)
-    x, y = alt.X("x:Q", axis=None, scale=square), alt.Y("y:Q", axis=None, scale=square)
+def _chart(names: Sequence[str], placed: Placed, widest: int, distance: int) -> alt.TopLevelMixin:
+    few, (x, y) = placed.few, placed.axes
     nodes = (
         alt.Chart(alt.NamedData("nodes"))
         .transform_calculate(sight=sight_formula("datum.hops[agent] <= distance"))
@@ -71,7 +53,7 @@ def _chart(names: Sequence[str], widest: int, distance: int) -> alt.TopLevelMixi
     )
     size = alt.when("datum.hops[agent] <= distance").then(alt.value(260 if few else 110))
     layers = [
-        alt.Chart(alt.NamedData("links")).mark_rule(color="#c5ccd4").encode(x, y, x2="x2", y2="y2"),
+        placed.lines("#c5ccd4"),
         nodes.mark_circle(opacity=1, stroke="white").encode(
             color=by_sight(), size=size.otherwise(alt.value(260 if few else 40)), tooltip="agent:N"
         ),
@@ -81,5 +63,7 @@ def _chart(names: Sequence[str], widest: int, distance: int) -> alt.TopLevelMixi
     ]
     slider = alt.binding_range(min=0, max=widest, step=1, name="Distance")
     controls = agent_menu(names), alt.param(name="distance", value=distance, bind=slider)
-    chart: alt.TopLevelMixin = alt.layer(*layers, width=side, height=side).add_params(*controls)
+    chart: alt.TopLevelMixin = alt.layer(
+        *layers, width=placed.width, height=placed.height
+    ).add_params(*controls)
     return chart

@@ -1,14 +1,17 @@
 """The page about one run."""
 
+import functools
 import logging
 from collections.abc import Callable
 from typing import Any
 
-from launcher.report import answer, plots
+from launcher.report import answer, flows, plots
 from launcher.report.episode import episode
+from launcher.report.learning import EvaluateSnapshots, learning
 from launcher.report.messages import sequence, who_talks
 from launcher.report.network import network
-from launcher.report.page import Page, Part, TextTable
+from launcher.report.page import Page, Part, Row, TextTable
+from launcher.report.placing import Placed, place
 from launcher.results.bits import total_bits
 from launcher.results.estimates import Estimate
 from launcher.results.frames import as_text
@@ -19,24 +22,33 @@ from nearsight.trace.sql import connect, describe
 
 log = logging.getLogger(__name__)
 
+MAILED = """SELECT DISTINCT sender, receiver FROM messages
+    WHERE kind = 'letter' AND phase = 'evaluation' AND bytes > 0 ORDER BY ALL"""
+FLOWS = "Who receives what"
 LOGGED = "What the learners logged"
 
 
-def run_page(run: RunFolder) -> Page:
+def run_page(run: RunFolder, evaluate: EvaluateSnapshots) -> Page:
     summary = run.summary
     chosen = _point(summary, summary)
     tried = [_point(trial, summary) for trial in summary.get("distances", [summary])]
+    narrowed = [_point(trial, summary, "narrowed") for trial in summary.get("narrowed", [])]
+    intervals = "95% intervals over evaluation episodes, for this one seed"
+    placed = functools.cache(lambda: _placed(run))
     parts = [
         *answer.before_believing([summary]),
+        *_unless_damaged(FLOWS, lambda: [_flows(run, placed(), chosen)]),
+        answer.trade_off(tried + narrowed, intervals, _pruned(summary)),
         *_worlds_results(summary),
         *([Part("Training stopped early", summary["stopped"])] if "stopped" in summary else []),
-        *_unless_damaged("Learning", lambda: [_learning(run)]),
+        *_unless_damaged("Learning", lambda: [learning(run, evaluate)]),
         *_unless_damaged(LOGGED, lambda: _logged(run)),
-        answer.trade_off(tried, "95% intervals over evaluation episodes, for this one seed"),
-        *_unless_damaged("Messages", lambda: _from_trace(run, run.settings, chosen)),
+        *_unless_damaged("Messages", lambda: _from_trace(run, placed(), chosen)),
         *_unless_damaged("Settings", lambda: [_settings(run.settings)]),
     ]
     lead = answer.lead(chosen, suffices=len(tried) > 1)
+    if pruning := summary.get("pruning"):
+        lead += f" It needs {len(summary['needs'])} of {pruning['flows']} flows."
     title = f"{what_ran(summary)}, seed {summary['seed']}"
     return Page(title, lead, answer.tiles(chosen, len(tried)), parts)
 
@@ -54,10 +66,12 @@ def _unless_damaged(heading: str, parts: Callable[[], list[Part]]) -> list[Part]
         return [Part(heading, f"This part is left out. {error}")]
 
 
-def _point(trial: dict[str, Any], summary: dict[str, Any]) -> answer.Point:
+def _point(
+    trial: dict[str, Any], summary: dict[str, Any], series: str = "this run"
+) -> answer.Point:
     value = Estimate(trial["value"], *trial["value_ci95"])
     costs = total_bits(trial), trial["bytes_per_step"], trial["memory_bytes"]
-    return answer.Point("this run", trial["distance"], value, *costs, summary.get("optimum"))
+    return answer.Point(series, trial["distance"], value, *costs, summary.get("optimum"))
 
 
 def _worlds_results(summary: dict[str, Any]) -> list[Part]:
@@ -69,15 +83,46 @@ def _worlds_results(summary: dict[str, Any]) -> list[Part]:
     return [Part("The world's own figures", "Over evaluation episodes.", table=table)] * bool(rows)
 
 
-def _learning(run: RunFolder) -> Part:
-    rows = [
-        plots.mark(f"distance {at.distance}", at.steps, Estimate(at.training_return, None, None))
-        for at in run.curve.itertuples()
+def _pruned(summary: dict[str, Any]) -> list[Row]:
+    if not (pruning := summary.get("pruning")):
+        return []
+    best = {each["flows"]: each for each in sorted(pruning["tried"], key=lambda x: x["value"])}
+    return [
+        plots.mark("pruning", total_bits(each), Estimate(each["value"], *each["value_ci95"]))
+        for each in (pruning["unpruned"], *best.values())
     ]
-    if not rows:
-        return Part("Learning", "This run had no training.")
-    text = "Training episodes include exploration, so they usually earn less than the value."
-    return Part("Learning", text, [plots.curves(rows)])
+
+
+def _placed(run: RunFolder) -> Placed | None:
+    """None where there is no graph to draw."""
+    settings = run.settings
+    if not settings["trace"]["enabled"] or settings["view"]["variables"]:
+        return None
+    return place(describe(run.trace_folder))
+
+
+def _flows(run: RunFolder, placed: Placed | None, chosen: answer.Point) -> Part:
+    links, figures = run.links, []
+    sentences = [
+        "A flow is worth the value that the team loses when it is shuffled across copies."
+        if links is not None
+        else f"To measure what each flow is worth, run nearsight explain on {run.folder.name}."
+    ]
+    if placed:
+        description = describe(run.trace_folder)
+        drawn = links
+        if drawn is None or description["moving"]:
+            with connect(run.trace_folder) as database:
+                mailed = database.sql(MAILED).fetchall()
+            needs = run.summary.get("needs")
+            drawn = flows.unmeasured(description, placed, chosen.reach, needs, mailed)
+        if drawn:
+            figures.append(flows.arrows(description["agents"], placed, drawn))
+            sentences.append("Arrows run to the agent that receives them.")
+            sentences += ["Thicker ones are worth more."] * (drawn is links)
+    if chosen.bits == 0:
+        sentences = ["These agents act on nothing but their own state."]
+    return Part(FLOWS, " ".join(sentences), figures + ([flows.ranking(links)] if links else []))
 
 
 def _logged(run: RunFolder) -> list[Part]:
@@ -90,16 +135,16 @@ def _logged(run: RunFolder) -> list[Part]:
     return [Part(LOGGED, text, figures)] if figures else []
 
 
-def _from_trace(run: RunFolder, settings: TomlTable, chosen: answer.Point) -> list[Part]:
-    if not settings["trace"]["enabled"]:
+def _from_trace(run: RunFolder, placed: Placed | None, chosen: answer.Point) -> list[Part]:
+    if not run.settings["trace"]["enabled"]:
         return [Part("Messages", "This run kept no trace, because trace.enabled is false.")]
-    description, measured = describe(run.trace_folder), settings["view"]["variables"]
+    description = describe(run.trace_folder)
     with connect(run.trace_folder) as database:
         return [
-            *([] if measured else [network(description, chosen.reach)]),
+            episode(run, database, placed),
+            *([network(description, placed, chosen.reach)] if placed else []),
             who_talks(database, description["agents"]),
             sequence(database, description["agents"]),
-            episode(run.trace_folder, database, measured),
         ]
 
 

@@ -9,7 +9,7 @@ from launcher.report.page import BLUE, FAINT, Figure, Row
 from launcher.results.estimates import Estimate
 
 WIDTH, WIDE, HEIGHT = 400, 890, 240
-SHORT_NUMBERS = "format(datum.value, '~s')"
+SHORT_NUMBERS = "format(datum.value, abs(datum.value) < 1 ? '~g' : '~s')"
 
 
 def mark(series: str, x: object, estimate: Estimate) -> Row:
@@ -33,16 +33,18 @@ def categories(title: str, order: Sequence[int | str]) -> alt.X:
     return alt.X("x:O", title=title, scale=scale, axis=alt.Axis(labelAngle=0, labelOverlap=True))
 
 
-def amounts(title: str) -> alt.X:
+def amounts(title: str, from_zero: bool = False) -> alt.X:
     axis = alt.Axis(tickCount=6, labelExpr=SHORT_NUMBERS, labelOverlap=True)
-    return alt.X("x:Q", title=title, scale=alt.Scale(zero=False, nice=False, padding=24), axis=axis)
+    return alt.X(
+        "x:Q", title=title, scale=alt.Scale(zero=from_zero, nice=False, padding=24), axis=axis
+    )
 
 
 def estimates(
     name: str, rows: Sequence[Row], x: alt.X, y_title: str, optimum: float | None = None
 ) -> Figure:
     """Rows made by `mark`, as a line for each series with a bar for each interval."""
-    y_scale = alt.Scale(zero=False, nice=False, padding=20)
+    y_scale = alt.Scale(zero=len(rows) == 1, nice=False, padding=20)
     y = alt.Y("centre:Q", title=y_title, scale=y_scale, axis=alt.Axis(tickCount=6))
     base = alt.Chart(alt.NamedData("marks")).encode(x=x, color=by_series(rows))
     numbers = [alt.Tooltip(f"{field}:Q", format=".4~f") for field in ("centre", "low", "high")]
@@ -97,7 +99,7 @@ def curves(
     scale, axis = alt.Scale(zero=False), alt.Axis(tickCount=6)
     chart = alt.layer(
         base.mark_area(opacity=0.15).encode(alt.Y("low:Q", title=title, scale=scale), y2="high:Q"),
-        base.mark_line(strokeWidth=1.5, point=len(rows) < 20).encode(
+        base.mark_line(strokeWidth=1.5, point=len(rows) < 80).encode(
             alt.Y("centre:Q", title=title, axis=axis)
         ),
     )

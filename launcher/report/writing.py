@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from agent.learners import LEARNERS
+from environment_server.training.journal import Evaluation
 from launcher.report.of_run import run_page
 from launcher.report.of_sweep import sweep_page
 from launcher.report.page import FORMATS, export, write_page
@@ -22,10 +24,21 @@ def write_report(folder: Path, formats: Sequence[str]) -> dict[str, Any]:
     if Sweep(folder).manifest_file.exists():
         page = sweep_page(Sweep(folder))
     elif RunFolder(folder).manifest_file.exists():
-        page = run_page(RunFolder.open(folder))
+        page = run_page(RunFolder.open(folder), _evaluate_snapshots)
     else:
         raise BadInput(f"{folder} is not a run or a sweep: it has no run.json and no sweep.json.")
     check_no_linked_folders(folder)
     files = [write_page(page, folder / "report.html")]
     files += [export(figure, folder / "figures", kind) for figure in page.figures for kind in kinds]
     return {"answer": page.lead, "files": list(map(str, files))}
+
+
+def _evaluate_snapshots(run: RunFolder) -> dict[int, Evaluation]:
+    """A plug-in learner runs confined, as it always does."""
+    from launcher.clusters import progress
+    from launcher.clusters.choice import local_cluster
+    from launcher.runs.trained_team import values_of_snapshots
+
+    built_in = run.settings["learner"]["name"] in LEARNERS
+    with local_cluster(in_process=built_in) as cluster, progress.watching() as watch:
+        return values_of_snapshots(run, cluster, watch)

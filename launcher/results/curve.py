@@ -19,23 +19,23 @@ def curve_points(journal: Journal) -> Iterator[tuple[int, float, int | str, Curv
         if isinstance(stage, Training):
             for point in stage.curve:
                 when = steps + point.steps, round(seconds + point.seconds, 4)
-                yield *when, distance_name(stage.distance), point
+                yield *when, distance_name(stage.scope.states), point
             steps, seconds = steps + stage.steps, seconds + stage.seconds
 
 
 def write_curves(run: RunFolder, journal: Journal) -> None:
     returns = [(*when, p.total_return / p.episodes) for *when, p in curve_points(journal)]
-    _write(run.curve_file, ("steps", "seconds", "distance", "training_return"), returns)
+    write_rows(run.curve_file, ("steps", "seconds", "distance", "training_return"), returns)
     logged = [
         (steps, spreadsheet_cell(name), tally.mean, tally.lowest, tally.highest)
         for steps, _, _, point in curve_points(journal)
         for name, tally in point.logged.items()
     ]
     if logged:
-        _write(run.logged_file, LOGGED_COLUMNS, logged)
+        write_rows(run.logged_file, LOGGED_COLUMNS, logged)
 
 
-def _write(path: Path, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def write_rows(path: Path, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([header, *rows])
     with atomically(path) as file:

@@ -8,7 +8,7 @@ from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
-from launcher.results.bits import total_bits
+from launcher.results.bits import distance_text, total_bits
 from launcher.results.caveats import widened_text
 
 NAMES_SHOWN = 6
@@ -28,7 +28,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
 def print_summary(summary: dict[str, Any]) -> None:
     if tried := summary.get("distances"):
         header = "distance", "value", "95% interval", "bits a decision", "memory", ""
-        print_table(header, (_tried(each, summary["distance"]) for each in tried))
+        print_table(header, (_tried(each, summary) for each in tried + summary.get("narrowed", [])))
         print()
     lines = {"value": f"{summary['value']:.4f}  (95%: {_interval(summary)})"}
     if widened := widened_text(summary):
@@ -42,7 +42,13 @@ def print_summary(summary: dict[str, Any]) -> None:
     }
     for name, mean in summary.get("results", {}).items():
         lines[name] = "{:.2f}  (95%: {:.2f} to {:.2f})".format(mean, *summary["results_ci95"][name])
-    lines |= {name: summary[name] for name in ("agents", "distance")}
+    lines |= {"agents": summary["agents"], "distance": distance_text(summary)}
+    if pruning := summary.get("pruning"):
+        unpruned = pruning["unpruned"]
+        lines["needs"] = (
+            f"{len(summary['needs'])} of {pruning['flows']} flows, listed in needs.csv. With all, "
+            f"the team earned {unpruned['value']:.4f} for {total_bits(unpruned):.2f} bits"
+        )
     if bits := summary.get("bits_per_decision"):
         lines["receives"] = (
             f"{sum(bits.values()):.2f} bits a decision about others "
@@ -89,12 +95,12 @@ def _interval(figures: dict[str, Any]) -> str:
     return "{:.4f} to {:.4f}".format(*figures["value_ci95"])
 
 
-def _tried(figures: dict[str, Any], chosen: int) -> list[object]:
+def _tried(figures: dict[str, Any], summary: dict[str, Any]) -> list[object]:
     value, memory = f"{figures['value']:.4f}", decimal(figures["memory_bytes"])
-    mark = "chosen" if figures["distance"] == chosen else ""
+    mark = "chosen" if distance_text(figures) == distance_text(summary) else ""
     bits = total_bits(figures)
     return [
-        figures["distance"],
+        distance_text(figures),
         value,
         _interval(figures),
         "" if bits is None else f"{bits:.2f}",

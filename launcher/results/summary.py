@@ -8,8 +8,11 @@ import numpy as np
 
 from environment_server.information import TRAINING
 from environment_server.plan import Plan
+from environment_server.scope import Scope
 from environment_server.training.journal import Evaluation, Journal, Training
-from environment_server.training.schedules import Result, Trial
+from environment_server.training.pruning import Pruning
+from environment_server.training.schedules import Result
+from environment_server.training.trials import Trial
 from environment_server.worlds.solver import Solver
 from launcher.results.estimates import estimate
 from nearsight.errors import BadInput, RunFailed
@@ -65,6 +68,11 @@ def summarise(plan: Plan, result: Result, journal: Journal) -> dict[str, Any]:
         summary["distances"] = [
             _tried(plan, *pair) for pair in zip(result.tried, narrower, strict=False)
         ]
+        summary["narrowed"] = [_trial(plan, each) for each in result.narrowed]
+    if (flows := result.pruning.needs if result.pruning else plan.flows) is not None:
+        summary["needs"] = list(map(plan.flow_names.of, sorted(flows)))
+    if result.pruning:
+        summary["pruning"] = _pruning(plan, result.pruning)
     if result.restarts:
         summary["restarts"] = [trial.evaluation.value for trial in result.restarts]
     if offline := result.chosen.offline:
@@ -72,6 +80,28 @@ def summarise(plan: Plan, result: Result, journal: Journal) -> dict[str, Any]:
     if stopped := _why_stopped(plan, result, trainings[-1]):
         summary["stopped"] = stopped
     return summary
+
+
+def distances(plan: Plan, scope: Scope) -> dict[str, int | str]:
+    sight = plan.sight(scope)
+    named = {
+        "distance": sight.states,
+        "action_distance": sight.actions,
+        "reward_distance": sight.rewards,
+    }
+    return {key: distance_name(each) for key, each in named.items()}
+
+
+def _pruning(plan: Plan, pruning: Pruning) -> dict[str, Any]:
+    return {
+        "unpruned": _trial(plan, pruning.unpruned),
+        "flows": pruning.flows,
+        "tried": [
+            {"flows": flows, **score(evaluation), "enough": enough}
+            for flows, evaluation, enough in pruning.tried
+        ],
+        "minimal": pruning.minimal,
+    }
 
 
 def assurances(plan: Plan, unconfined: str, confirmed: bool) -> dict[str, Any]:
@@ -101,7 +131,7 @@ def _why_stopped(plan: Plan, result: Result, last: Training) -> str | None:
     if training.exhausted:
         search = " The search went no farther." if result.tried else ""
         return (
-            f"Training at distance {distance_name(training.distance)} stopped after "
+            f"Training at distance {distance_name(training.scope.states)} stopped after "
             f"{training.steps:,} steps, at the request of agent "
             f"{plan.layout.agents[training.exhausted[0]]}: {_reason(training.reason)}.{search}"
         )
@@ -118,7 +148,7 @@ def _trial(plan: Plan, trial: Trial) -> dict[str, Any]:
     training = trial.training
     figures = {
         **score(trial.evaluation),
-        "distance": distance_name(trial.distance),
+        **distances(plan, trial.scope),
         "memory_bytes": trial.saved.memory,
         "bytes_per_step": training.bytes_carried / max(training.steps, 1),
     }

@@ -3,27 +3,24 @@
 import contextlib
 import functools
 import shlex
-import shutil
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from environment_server import watchdog
+from environment_server import needs, watchdog
 from environment_server.plan import Plan
 from environment_server.server import Job, Server
 from environment_server.tracing.recorder import Recorder
 from environment_server.tracing.writer import TraceWriter
 from environment_server.training.checkpoints import Checkpoints
 from environment_server.training.confirmation import NotConfirmed
-from environment_server.training.journal import Evaluation
 from environment_server.training.schedules import Result, experiment
-from environment_server.training.stages import Stages
 from launcher.clusters.cluster import Cluster, Watch
 from launcher.experiments.given import GivenSettings
 from launcher.experiments.planning import make_plan
-from launcher.results.curve import write_curves
-from launcher.results.summary import assurances, score, summarise
+from launcher.results.curve import write_curves, write_rows
+from launcher.results.spreadsheets import spreadsheet_cell
+from launcher.results.summary import assurances, summarise
 from launcher.runs.extending import extensions_to_reach
 from launcher.runs.manifest import Manifest
 from launcher.runs.saved_files import original_names
@@ -35,14 +32,12 @@ from nearsight.errors import BadInput, Interrupted, RunFailed
 from nearsight.run_folder import RunFolder
 from nearsight.settings.experiment import Experiment
 from nearsight.settings.validation import validate
-from nearsight.specs import distance_name
 from nearsight.system.files import check_no_linked_folders, locked, write_json
 from nearsight.trace.sql import seal, set_aside_if_damaged
 
 Summary = dict[str, Any]
 
 RESUME_MAY_SET = ("training.steps", "cluster.")
-EVALUATE_MAY_SET = ("seed", "evaluation.", "mail.", "cluster.")
 
 
 def start(plan: Plan, out: Path | None, cluster: Cluster, watch: Watch) -> Summary:
@@ -58,7 +53,9 @@ def start(plan: Plan, out: Path | None, cluster: Cluster, watch: Watch) -> Summa
 def resume(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch: Watch) -> Summary:
     run = RunFolder.open(folder)
     with _locked(run):
-        asked, manifest = _with_overrides(run, overrides, RESUME_MAY_SET), Manifest.read(run)
+        asked, manifest = with_overrides(run, overrides, RESUME_MAY_SET), Manifest.read(run)
+        if manifest.evaluation_of:
+            raise BadInput(f"{folder} is an evaluation of {manifest.evaluation_of}. Resume that.")
         saved, total = run.settings, validate(Experiment, asked.table).training.steps
         first_stage = {"training.steps": saved["training"]["steps"]}
         plan = make_plan(asked.with_overrides(first_stage), cluster.inspector)
@@ -73,39 +70,13 @@ def resume(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch: 
             return _train(run, plan, manifest, cluster, watch)
 
 
-def evaluate(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch: Watch) -> Summary:
-    run = RunFolder.open(folder)
-    plan = make_plan(_with_overrides(run, overrides, EVALUATE_MAY_SET), cluster.inspector)
-    with contextlib.closing(plan):
-        checkpoints = Checkpoints(run.checkpoints_folder)
-        newest, journal = checkpoints.newest()
-        if not newest:
-            raise BadInput(f"{folder} has no whole checkpoint, so there is nothing to evaluate.")
-        if run.summary_file.exists() and newest < run.summary["checkpoint"]:
-            raise BadInput(
-                f"The last checkpoint is damaged. Mend it with: nearsight resume {folder}"
-            )
-        logs = Path(tempfile.mkdtemp(prefix="nearsight-logs-"))  # kept if the evaluation fails
-        schedule: Schedule[Evaluation] = Stages.score
-        if guessable := may_guess(plan, cluster):
-            schedule = confirmed(schedule, lambda evaluation: evaluation)
-        unconfined = plan.unconfined or cluster.why_unconfined(plan, run.folder)
-        job = Job(plan, schedule, checkpoints, Recorder(plan, None), Manifest.read(run).id, 0)
-        server = cluster.run(job, logs, watch)
-    shutil.rmtree(logs)
-    assert server.result
-    sizes = {"agents": len(plan.layout.agents), "steps": journal.steps}
-    figures = score(server.result) | {"distance": distance_name(journal.distance), **sizes}
-    return figures | assurances(plan, unconfined, confirmed=guessable)
-
-
 def _locked(run: RunFolder) -> contextlib.AbstractContextManager[None]:
     check_no_linked_folders(run.folder)
     run.logs_folder.mkdir(exist_ok=True)
     return locked(run.logs_folder / "lock", f"Another process is running {run.folder}.")
 
 
-def _with_overrides(
+def with_overrides(
     run: RunFolder, overrides: Mapping[str, Any], may_set: tuple[str, ...]
 ) -> GivenSettings:
     for key in overrides:
@@ -158,6 +129,9 @@ def _train(
         if trace:
             summary["trace"] = trace.losses
         write_curves(run, server.stages.journal)
+        if "needs" in summary:
+            rows = [list(map(spreadsheet_cell, need)) for need in summary["needs"]]
+            write_rows(run.needs_file, needs.COLUMNS, rows)
         write_json(run.summary_file, summary)
 
     try:

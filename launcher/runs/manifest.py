@@ -33,6 +33,8 @@ class Manifest(BaseModel):
     """The learner's defaults that let agents see or mail more."""
     unconfined: str = "release 0.1 began this run"
     """Why the agents were not confined at some start. Empty if they always were."""
+    evaluation_of: str = ""
+    """The run whose policies this folder evaluated, if it did no training of its own."""
 
     @classmethod
     def read(cls, run: RunFolder) -> Self:

@@ -41,6 +41,8 @@ def saved_settings(
 
     table = with_saved_files(run, located)
     check_trusted(run, loading)
+    if manifest.format == 1:
+        table["search"]["narrow"] = False
     if manifest.format == 1 and "graph" in table["world"] and ":" not in table["world"]["name"]:
         table["world"]["literal"] = True
     return GivenSettings(table, run.folder, provenance=Provenance(files, manifest.widened))

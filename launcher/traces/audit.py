@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from launcher.traces.distances import TrueDistances
+from launcher.traces.permitted import Permitted
 from nearsight.errors import BadInput, RunFailed
 from nearsight.run_folder import RunFolder
-from nearsight.settings.experiment import Experiment, as_number
+from nearsight.settings.experiment import Experiment
 from nearsight.settings.validation import validate
 from nearsight.specs import EVERYONE
 from nearsight.trace.rounds import RecordedRound, UnreadableMessage, recorded_rounds, variables_of
@@ -48,6 +49,7 @@ class Auditor:
         self._view, self._mail = experiment.view, experiment.mail
         self._names, self._variables = description["agents"], variables_of(description)
         self._true_distances = TrueDistances(description, experiment.view.model_dump())
+        self._permitted = Permitted(run, experiment, description)
         # By batch, for the episode under way:
         self._seen: defaultdict[int, dict[int, RecordedRound]] = defaultdict(dict)
         self._posted: defaultdict[int, dict[tuple[int, int], list[Any]]] = defaultdict(dict)
@@ -63,6 +65,7 @@ class Auditor:
         if now.views and not now.outcomes:
             seen.clear()
             posted.clear()
+            self._permitted.begin(now)
         if now.views:
             seen[now.tick] = now
             seen.pop(forgotten := now.tick - self._mail.delay - 2, None)
@@ -76,9 +79,7 @@ class Auditor:
         self.views += sum(view.copies for view in now.views)
 
     def _faults(self, agent: int, now: RecordedRound) -> Faults:
-        # Only a search takes its distance from the trace. Other runs use their settings.
-        searching = self._view.distance == "auto"
-        sight = self._view.sight(now.sight.states if searching else self._view.first_distance)
+        sight, reach = self._permitted.sight, self._permitted.mail_reach
         if now.views:
             view = now.views[agent]
             yield from self._beyond("state", agent, view.roster.agents, now, sight.states)
@@ -88,16 +89,8 @@ class Auditor:
             before, joint = self._seen[now.batch][now.tick - 1], now.outcomes[agent].joint
             yield from self._beyond("action", agent, joint.roster.agents, before, sight.actions)
             yield from self._wrong_distances(agent, joint.roster, before)
-            true, got = (
-                each.reshape(len(each), -1, each.shape[-1]) for each in (now.actions, joint.actions)
-            )
-            if any(
-                (got[:, n] != _picked(true[:, n], joint.roster.agents)).any()
-                for n in range(true.shape[1])
-            ):
-                yield "an action that is not the visible agent's"
+            yield from self._wrong_actions(agent, now)
             yield from self._wrong_reward(agent, before, now, sight.rewards)
-        reach = sight.states if self._mail.distance is None else as_number(self._mail.distance)
         for letter in now.inboxes[agent] if now.inboxes else ():
             yield from self._wrong_letter(agent, letter, now, reach)
 
@@ -106,7 +99,8 @@ class Auditor:
     ) -> Faults:
         if others.max() >= len(self._names):
             yield f"the {what} of an agent that does not exist"
-        if what != "mail" and not self._view.variables and (self._view.through or self._view.miss):
+        missing = self._view.miss and not self._permitted.may_be_stale
+        if what != "mail" and not self._view.variables and (self._view.through or missing):
             reach = min(reach, EVERYONE - 1)  # Here "all" still needs a path.
         far = _picked(self._true_distances.from_agent(agent, then.states), others) > reach
         if far.any():
@@ -119,15 +113,34 @@ class Auditor:
             yield "a distance that is not the visible agent's"
 
     def _wrong_states(self, agent: int, now: RecordedRound) -> Faults:
-        view = now.views[agent]
+        view, last = now.views[agent], self._seen[now.batch].get(now.tick - 1)
+        shown = self._permitted.shown(agent, view.roster)
         for index, variable in enumerate(self._variables):
             true = now.states[:, index].astype(np.float32 if variable.is_real else int)
             if variable.relative:
                 true = (
                     true - true[agent] if variable.is_real else (true - true[agent]) % variable.size
                 )
-            if (view.states[:, index] != _picked(true, view.roster.agents)).any():
+            got = view.states[:, index]
+            if (got * ~shown[:, index] * (view.roster.agents != NOBODY)).any():
+                yield f"a {variable.name} that was to be withheld from it"
+            wrong = got != _picked(true, view.roster.agents) * shown[:, index]
+            if self._permitted.may_be_stale:
+                wrong &= got != (last.views[agent].states[:, index] if last else 0)
+            if wrong.any():
                 yield f"a state whose {variable.name} is not the visible agent's"
+
+    def _wrong_actions(self, agent: int, now: RecordedRound) -> Faults:
+        assert now.actions is not None
+        joint, permitted = now.outcomes[agent].joint, self._permitted
+        true, got = (
+            each.reshape(len(each), -1, each.shape[-1]) for each in (now.actions, joint.actions)
+        )
+        due = np.stack([_picked(true[:, n], joint.roster.agents) for n in range(true.shape[1])], 1)
+        if hiding := permitted.hides_some and now.phase == "evaluation":
+            due = due * permitted.shown(agent, joint.roster).any(axis=1, keepdims=True)
+        if ((got != due) & (got != 0 if hiding else True)).any():
+            yield "an action that is not the visible agent's"
 
     def _wrong_reward(
         self, agent: int, before: RecordedRound, now: RecordedRound, reach: int
@@ -140,7 +153,9 @@ class Auditor:
         elif self._view.reward == "global":
             due = now.rewards.mean(axis=0, dtype=float)
         else:
-            if self._view.miss or (self._view.through and reach == EVERYONE):
+            if (self._view.miss and not self._permitted.may_be_stale) or (
+                self._view.through and reach == EVERYONE
+            ):
                 others = now.rewarded[agent] if now.rewarded else before.views[agent].roster.agents
                 yield from self._beyond("reward", agent, others, before, reach)
             else:
@@ -161,7 +176,10 @@ class Auditor:
         sender = np.where(letter.arrived, letter.sender, NOBODY)[None]
         then = self._seen[now.batch][sent]
         yield from self._beyond("mail", agent, sender, then, reach)
-        if self._mail.distance is None:  # Then mail goes only where sight did.
+        if (letter.sender, agent) in self._permitted.mail_cuts:
+            yield f"the mail of agent {self._names[letter.sender]}, over a link that was cut"
+        if self._mail.distance is None and reach == self._permitted.sight.states:
+            # Then mail goes only where sight did.
             in_sight = (then.views[agent].roster.agents == letter.sender).any(axis=0)
             if (letter.arrived & ~in_sight).any():
                 yield f"the mail of agent {self._names[letter.sender]}, which was out of sight"

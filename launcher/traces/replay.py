@@ -1,6 +1,7 @@
 """Runs one agent again from the messages that it received, and from nothing else."""
 
 import hashlib
+from collections import Counter
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -51,13 +52,17 @@ def _feed(agent: Agent, run: RunFolder, index: int, name: str) -> tuple[int, lis
     """Check each reply. Return how many there were, and a hash of each state that was saved."""
     saved, loaded, messages = hashlib.sha256(), hashlib.sha256(), 0
     saves: list[bytes] = []
+    first_state: list[bytes] = []
+    numbers, last_round = Counter[int](), None
     for messages, record in enumerate(records(run.trace_folder), start=1):
         when = f"message {messages}" if record["tick"] is None else f"tick {record['tick']}"
-        kind, body = record["requests"][index]
+        (kind, body), epoch = record["requests"][index], record["epoch"]
         try:
-            payload = agent.receive(pack([kind, record["epoch"], record["number"], body]))
-            if payload is None:
+            # Requests are numbered afresh, since plays with shuffled flows are not traced.
+            payload = agent.receive(pack([kind, epoch, numbers[epoch], body]))
+            if payload is None or last_round not in (None, record["round"] - 1):
                 raise ProtocolError("a message before this one is missing")
+            numbers[epoch], last_round = numbers[epoch] + 1, record["round"]
             reply, recorded = decode(payload).message, validated(*record["replies"][index])
         except ProtocolError as error:
             raise RunFailed(f"The replay of agent {name} failed at {when}: {error}.") from None
@@ -72,8 +77,9 @@ def _feed(agent: Agent, run: RunFolder, index: int, name: str) -> tuple[int, lis
             # Before the first save, a load is a state that the settings named.
             if body["last"] and saves and loaded.digest() not in saves:
                 raise RunFailed(f"At {when}, agent {name} is handed a state that it never had.")
+            first_state = first_state or [loaded.digest()] * body["last"]
             loaded = hashlib.sha256() if body["last"] else loaded
-    return messages, saves
+    return messages, saves or first_state  # An evaluation saves nothing.
 
 
 class _Source(LearnerSource):
@@ -96,4 +102,6 @@ def _decision(reply: m.Message) -> object:
             return m.Ready()
         case m.Done():
             return m.Done(reply.exhausted)
+        case m.Post():
+            return m.Post(reply.letters)
     return reply

@@ -95,6 +95,8 @@ class Begin:
     over: StrictBool
     seed: Count
     view: PackedView
+    actors: PackedRoster | None = None  # None: the view's roster
+    shown: StrictBytes | None = None  # None: every variable
 
 
 @dataclass
@@ -159,6 +161,8 @@ class Act:
 @dataclass
 class Post:
     letters: Letters
+    label: Name | None = None
+    """For the trace alone. Receivers do not get it, as it would be mail that costs nothing."""
 
 
 @dataclass

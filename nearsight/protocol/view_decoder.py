@@ -35,7 +35,7 @@ class ViewDecoder:
         return rows.reshape(agents, *self._action_shape)
 
     def view(self, packed: PackedView, last: Roster | None) -> View:
-        roster = self._roster(packed.roster) if packed.roster else last
+        roster = self.roster(packed.roster) if packed.roster else last
         if roster is None:
             raise ProtocolError("an episode's first view has no roster")
         slots, variables = len(roster.agents), len(self._brief.variables)
@@ -49,7 +49,7 @@ class ViewDecoder:
         )
 
     def outcome(self, tick: Tick, acted_on: View) -> Outcome:
-        actors = self._roster(tick.actors) if tick.actors else acted_on.roster
+        actors = self.roster(tick.actors) if tick.actors else acted_on.roster
         actions = self.actions(tick.actions, len(actors.agents))
         if self._has_fewer_choices and actions[0].max() >= self._own_actions:
             raise ProtocolError("this agent's own action is out of range")
@@ -70,12 +70,16 @@ class ViewDecoder:
             raise ProtocolError("a reward is not a finite number")
         return reward
 
-    def _roster(self, packed: PackedRoster) -> Roster:
+    def roster(self, packed: PackedRoster) -> Roster:
         shape = packed.slots, self._copies if self._brief.moving else 1
         agents = unpack("agents", packed.agents, np.int16, *shape)
         if agents.min() < NOBODY or (agents[0] != self._brief.id).any():
             raise ProtocolError("a roster must start with the agent itself, and hold ids or -1")
         return Roster(agents, unpack("distances", packed.distances, np.uint16, *shape))
+
+    def shown(self, packed: bytes | None, roster: Roster) -> NDArray[np.bool_] | None:
+        shape = len(roster), len(self._brief.variables)
+        return None if packed is None else unpack("shown", packed, np.uint8, *shape) != 0
 
     def _flags(self, name: str, packed: bytes, *rows: int) -> Flags:
         flags: Flags = unpack(name, packed, np.uint8, *rows, self._copies) != 0

@@ -1,5 +1,6 @@
 """The settings of an experiment. docs/settings.md explains each."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -10,6 +11,8 @@ from nearsight.specs import EVERYONE, Sight
 
 StepCount = Annotated[int, Field(ge=0, le=MAX_STEPS)]
 Reach = Annotated[int, Field(ge=0, lt=EVERYONE)]
+Link = Annotated[list[str | int], Field(min_length=2, max_length=2)]
+"""From one agent to another, by name."""
 
 
 def as_number(distance: int | Literal["all"]) -> int:
@@ -26,6 +29,10 @@ class ViewSettings(Section):
     p: Annotated[float, Field(ge=1, le=16)] | Literal["max"] = 2.0
     unit: Annotated[float, Field(gt=0)] = 1.0
     miss: Probability | dict[str, dict[str, Probability]] = 0.0
+    when_missed: Literal["absent", "last seen"] = "absent"
+    cut: list[Link] = Field(default_factory=list)
+    only: Annotated[Path, Field(strict=False)] | None = None
+    prune: bool = False
 
     @property
     def first_distance(self) -> int:
@@ -45,6 +52,7 @@ class TrainingSettings(Section):
     copies: Annotated[int, Field(ge=1, le=MAX_COPIES)] = 1
     episode_ticks: Annotated[int, Field(ge=1, le=MAX_TICKS)] = 50
     fewest_episodes: Annotated[int, Field(ge=1)] = 14
+    snapshots: Annotated[int, Field(ge=0, le=1000)] = 16
     whole_episodes: bool = False
     restarts: Annotated[int, Field(ge=1, le=1000)] = 1
     record: bool = False
@@ -62,6 +70,8 @@ class SearchSettings(Section):
     epsilon: Annotated[float, Field(gt=0)] = 0.1
     patience: Annotated[int, Field(ge=1)] = 2
     max_distance: Reach = EVERYONE - 1
+    narrow: bool = True
+    retrainings: Annotated[int, Field(ge=1, le=10_000)] = 48
 
 
 Span = Annotated[list[StepCount], Field(min_length=2, max_length=2)]
@@ -79,9 +89,10 @@ class MailSettings(Section):
     delay: Annotated[int, Field(ge=0, le=MAX_TICKS)] = 0
     budget: Annotated[int, Field(ge=0)] | None = None
     partitions: list[Partition] = Field(default_factory=list)
+    cut: list[Link] = Field(default_factory=list)
 
-    def reach(self, sight: Sight) -> int:
-        return sight.states if self.distance is None else as_number(self.distance)
+    def reach(self, view_distance: int) -> int:
+        return view_distance if self.distance is None else as_number(self.distance)
 
 
 class TraceSettings(Section):

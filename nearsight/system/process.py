@@ -26,7 +26,7 @@ def keep_freed_memory() -> None:
 
 
 def release_freed_memory() -> None:
-    """glibc cannot reuse the gaps that PyTorch's aligned buffers leave, so hand them back."""
+    """Hand back what `keep_freed_memory` has kept, and the gaps that glibc cannot reuse."""
     if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         malloc_trim(0)
 

@@ -52,10 +52,12 @@ def _views(now: RecordedRound) -> Iterator[Columns]:
 
 def _letters(now: RecordedRound) -> Iterator[Columns]:
     for receiver, inbox in enumerate(now.inboxes):
-        for letter in inbox:
+        for letter, label in zip(inbox, now.labels[receiver], strict=True):
             number, copy = np.nonzero(np.broadcast_to(letter.arrived, letter.data.shape))
             yield {
                 "copy": copy,
+                "round": now.round,
+                "label": np.array(label, object),
                 "sender": letter.sender,
                 "receiver": receiver,
                 "late": letter.late,
@@ -67,7 +69,7 @@ def _letters(now: RecordedRound) -> Iterator[Columns]:
 TABLES: dict[str, tuple[Callable[[RecordedRound], Iterator[Columns]], tuple[str, ...]]] = {
     "truth": (_truth, ("agent", "last_action", "last_reward")),
     "views": (_views, ("agent", "seen", "distance")),
-    "letters": (_letters, ("sender", "receiver", "late", "number", "value")),
+    "letters": (_letters, ("sender", "receiver", "late", "number", "value", "round", "label")),
 }
 
 

@@ -35,6 +35,7 @@ class UnreadableMessage(Exception):
 class RecordedRound:
     """A request to every agent and their replies, in the recorded copies. Lists are by agent."""
 
+    round: int
     tick: int
     phase: str
     batch: int
@@ -42,6 +43,8 @@ class RecordedRound:
     sight: Sight
     states: NDArray[Any]
     """The true [agent, variable, copy] on this tick."""
+    scope: list[Any] | None
+    """The episode's distance, narrowed distance and flows, as the server says. None in format 1."""
     views: list[View] = field(default_factory=list)
     """Empty in a round of mail."""
     outcomes: list[Outcome] = field(default_factory=list)
@@ -54,6 +57,8 @@ class RecordedRound:
     inboxes: list[list[Letter]] = field(default_factory=list)
     posts: dict[int, list[tuple[int | None, NDArray[Any]]]] = field(default_factory=dict)
     """What each agent sent in reply, and to whom: None is everyone in reach."""
+    labels: list[list[str | None]] = field(default_factory=list)
+    """The label that each letter in `inboxes` was posted with."""
     chosen: dict[int, NDArray[Any]] = field(default_factory=dict)
     """The actions sent in reply."""
 
@@ -85,8 +90,8 @@ def records(folder: Path, first: int | None = None, until: int = NEVER) -> Itera
     yield from itertools.starmap(_unpacked, sorted(waiting))
 
 
-def _unpacked(_round: int, tick: int, record: bytes) -> dict[str, Any]:
-    return {"tick": tick, **msgpack.unpackb(record)}
+def _unpacked(number: int, tick: int, record: bytes) -> dict[str, Any]:
+    return {"round": number, "tick": tick, **msgpack.unpackb(record)}
 
 
 def _logged(folder: Path, first: int | None, until: int) -> Iterator[tuple[int, int, bytes]]:
@@ -128,14 +133,19 @@ class _Episode:
         self._actions_type = (np.float32, len(briefs), width) if width else (np.uint8, len(briefs))
         self._decoders = [ViewDecoder(brief, self.copies) for brief in briefs]
         self._views: list[View] = []
+        self._scope = begin["truth"].get("scope")
+        self._labels: dict[tuple[int, int, int], str | None] = {}
+        """By tick, round of mail within it, and sender."""
+        self._mail_rounds = 0
 
     def decode(self, record: dict[str, Any]) -> RecordedRound:
         agents, truth = len(self._decoders), record["truth"] or {}
+        self._mail_rounds = 0 if truth else self._mail_rounds + 1
         if truth:
             shape = agents, len(self._variables), self.copies
             self._states = unpack("states", truth["states"], state_dtype(self._variables), *shape)
-        place = record["tick"], record["phase"], record["batch"], self._first_copy
-        decoded = RecordedRound(*place, self._sight, self._states)
+        place = record["round"], record["tick"], record["phase"], record["batch"], self._first_copy
+        decoded = RecordedRound(*place, self._sight, self._states, self._scope)
         if "actions" in truth:
             decoded.actions = unpack("actions", truth["actions"], *self._actions_type, self.copies)
             decoded.rewards = unpack("rewards", truth["rewards"], np.float32, agents, self.copies)
@@ -163,7 +173,17 @@ class _Episode:
                 decoded.inboxes.append(
                     [unpack_letter(each, self.copies) for each in message.letters]
                 )
+                decoded.labels.append(
+                    [
+                        self._labels.get(
+                            (decoded.tick - each.late, self._mail_rounds - 1, each.agent or 0)
+                        )
+                        for each in message.letters
+                    ]
+                )
             case m.Post():
+                if message.label:
+                    self._labels[decoded.tick, self._mail_rounds, agent] = message.label
                 decoded.posts[agent] = [
                     (each.agent, unpack_letter(each, self.copies).data) for each in message.letters
                 ]

@@ -11,7 +11,7 @@ import pytest
 
 from environment_server.training import episodes, stages
 from launcher.clusters.in_process import InProcess
-from launcher.runs import lifecycle
+from launcher.runs import lifecycle, trained_team
 from launcher.traces.replay import replay
 from nearsight.errors import BadInput, Interrupted, RunFailed
 from nearsight.protocol import messages
@@ -97,7 +97,7 @@ def test_a_damaged_newest_checkpoint_falls_back_to_the_one_before(
     data[len(data) // 3] ^= 1
     newest.write_bytes({"cut short": data[:1000], "bit flipped": data, "emptied": b""}[damage])
     with pytest.raises(BadInput, match="damaged"):
-        lifecycle.evaluate(tmp_path / "run", {}, InProcess(), lambda server: None)
+        trained_team.evaluate(tmp_path / "run", {}, InProcess(), lambda server: None)
     mended = resume(tmp_path / "run")
     assert mended["resumed_from_step"] == 20000
     assert mended["digest"] == whole["digest"]
@@ -179,6 +179,6 @@ def test_edited_settings_and_less_memory_are_refused(tmp_path):
         resume(tmp_path / "run", cluster__memory_mb=1)
     file = RunFolder.open(tmp_path / "run").settings_file
     file.write_text(file.read_text().replace('"ring"', '"line"'))
-    for command in (lifecycle.resume, lifecycle.evaluate):
+    for command in (lifecycle.resume, trained_team.evaluate):
         with pytest.raises(BadInput, match="was edited"):
             command(tmp_path / "run", {}, InProcess(), None)

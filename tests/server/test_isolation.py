@@ -93,8 +93,7 @@ def test_all_includes_agents_with_no_link(tmp_path):
 
 
 def bytes_for_agent_0(plan, first, actions, rewards, second):
-    view = plan.experiment.view
-    builder = ViewBuilder(plan, view.sight(view.first_distance), COPIES, with_rewards=True)
+    builder = ViewBuilder(plan, plan.first_scope, COPIES, learning=True)
     noise = np.random.default_rng(5)
     before, now = builder.visibility(State(first), noise), builder.visibility(State(second), noise)
     return encode(next(builder.ticks(0, before, actions, rewards, now, over=False))), before, now

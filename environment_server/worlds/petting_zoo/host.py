@@ -56,9 +56,9 @@ class Host:
 
     def carry_out(self, tasks: Sequence[Task]) -> NDArray[np.void]:
         translation = self.translation(tasks[0].environment)
-        reports = np.empty(len(tasks), translation.report)
+        reports = []
         with _globals_kept():
-            for place, (number, seed, actions) in enumerate(tasks):
+            for number, seed, actions in tasks:
                 watchdog.mark(watchdog.RESET if actions is None else watchdog.STEP)
                 env = self.environment(number)
                 _seed_globals(seed + 1)  # Not `seed`, from which the environment draws too.
@@ -66,8 +66,8 @@ class Host:
                     self._running[number] = Environment(env, translation, seed)
                 else:
                     self._running[number].step(actions)
-                reports[place] = self._running[number].report
-        return reports
+                reports.append(self._running[number].report.tobytes())
+        return np.frombuffer(b"".join(reports), translation.report)
 
     def close(self) -> None:
         while self._built:
