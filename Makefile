@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint benchmark
+.PHONY: run test test-clusters lint benchmark
 
 run: .venv/has-core
 	$(BIN)/nearsight run $(ARGS)
 
 test: .venv/has-test
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/clusters $(ARGS)
+
+# These build an image and start sshd servers. They need Docker Compose v2, and root.
+test-clusters: .venv/has-test
+	$(BIN)/pytest -n 2 --dist loadfile tests/clusters $(ARGS)
 
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check .

@@ -1,8 +1,9 @@
 # Written by `nearsight compose`. Start it with `docker compose up`; the run goes in ./runs.
+# To exit with the run's own code, add --exit-code-from server.
 # Each agent has a network that only the server shares, and a volume with only its own key.
 
 x-confined: &confined
-  image: nearsight:local
+  image: ${COMPOSE_PROJECT_NAME:-local}-nearsight
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -25,12 +26,13 @@ x-network: &network
 services:
   server:
     <<: *confined
+    pull_policy: build
     build:
       context: "."
       args: [BASE_IMAGE, PIP_FIND_LINKS, PIP_NO_INDEX]
     # Root only until it has dealt out the keys. Then it becomes the owner of this folder.
     user: "0:0"
-    cap_add: [CHOWN, DAC_OVERRIDE, SETGID, SETUID]
+    cap_add: [CHOWN, DAC_OVERRIDE, KILL, SETGID, SETUID]
     working_dir: /project
     command: ["serve-in-compose"]
     networks: [agent-0, agent-1, agent-2, agent-3]

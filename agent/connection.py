@@ -18,7 +18,7 @@ from nearsight.errors import BadInput, NothingToJoin, ProtocolError, RunFailed
 from nearsight.limits import MAX_MESSAGE_BYTES
 from nearsight.protocol.keys import AgentKeys
 from nearsight.protocol.messages import Failed
-from nearsight.protocol.sockets import Socket, new_socket
+from nearsight.protocol.sockets import Socket, first_byte_from, host_and_port, is_ipv6, new_socket
 from nearsight.protocol.wire import encode
 
 log = logging.getLogger(__name__)
@@ -57,14 +57,14 @@ class Connection:
 
     def _converse(self, agent: Agent, socket: Socket, monitor: Socket, patience: float) -> bool:
         """Answer until dismissed, or until `patience` runs out. Return whether anything came."""
-        silence, heard, awaited = 0.0, False, ""
+        silence, heard, awaited, suspected = 0.0, False, "", False
         _send(socket, agent.hello)
         while not agent.finished and silence < min(patience, self.timeout):
             try:
                 payload = socket.recv(copy=False).buffer
             except zmq.Again:
                 silence += HELLO_SECONDS
-                self._explain_silence(monitor)
+                suspected = self._explain_silence(monitor, suspected)
                 _send(socket, agent.hello)
                 continue
             silence, heard = 0.0, True
@@ -86,6 +86,7 @@ class Connection:
         with new_socket(context, zmq.DEALER, HELLO_SECONDS) as socket:
             # New and secret for each socket: the server ignores an id that it still has open.
             socket.routing_id = (self.token + secrets.token_hex(16)).encode()
+            socket.ipv6 = is_ipv6(self.endpoint)
             socket.setsockopt(zmq.MAXMSGSIZE, 2 * MAX_MESSAGE_BYTES)
             if self.keys:
                 socket.curve_serverkey = self.keys.server_key.encode()
@@ -102,23 +103,33 @@ class Connection:
                 finally:
                     socket.disable_monitor()
 
-    def _explain_silence(self, monitor: Socket) -> None:
-        """A refused client learns of it only here. An unread monitor would freeze the context."""
+    def _explain_silence(self, monitor: Socket, suspected: bool) -> bool:
+        """A refused client learns of it only here. An unread monitor would freeze the context.
+
+        Handshakes also break at a forwarder whose server is down, or has only just come up. So the
+        key is blamed only if they go on breaking after something has answered there.
+        """
         events = []
         while monitor.poll(0):
             events.append(recv_monitor_message(monitor)["event"])
         if zmq.EVENT_HANDSHAKE_FAILED_AUTH in events:
             raise RunFailed(f"The server at {self.endpoint} does not list this agent's key.")
-        if len(events) >= BROKEN_HANDSHAKES:
+        if len(events) < BROKEN_HANDSHAKES or not self.endpoint.startswith("tcp://"):
+            return False
+        if (answers := bool(first_byte_from(*host_and_port(self.endpoint), 1))) and suspected:
             raise RunFailed(
                 f"{self.endpoint} answers, but not as the server in this key file. "
                 "Is the key from another run of `nearsight keys`, or the port another program's?"
             )
+        return answers
 
 
-def take_part(endpoint: str, token: str, name: str, incarnation: str, learner: str) -> None:
-    """Be one agent of a local cluster."""
-    Connection(endpoint, token=token).run(Agent(name, incarnation, LearnerSource(learner)))
+def take_part(
+    endpoint: str, credential: str | AgentKeys, name: str, incarnation: str, learner: str
+) -> None:
+    """Be an agent that a fork server has started. A local one has a token in place of keys."""
+    keys, token = (None, credential) if isinstance(credential, str) else (credential, "")
+    Connection(endpoint, keys, token).run(Agent(name, incarnation, LearnerSource(learner)))
 
 
 def _send(socket: Socket, payload: bytes) -> None:

@@ -1,13 +1,11 @@
 """Which learner an agent runs. The choice is its user's, and never the server's."""
 
-import functools
-from pathlib import Path
-
+from agent.code_hash import hash_of_package
 from agent.controllers.recording import Recording
 from agent.learners import LEARNERS, find_learner
 from nearsight.errors import BadInput
 from nearsight.learner import Learner
-from nearsight.plugin_code import Code, code_of
+from nearsight.plugin_code import code_of
 from nearsight.settings.validation import no_files_here, validate
 from nearsight.specs import Brief
 
@@ -41,12 +39,5 @@ class LearnerSource:
 def learner_hash(name: str | None) -> str | None:
     """None for a class that has no source file, such as one defined in a notebook."""
     if name is None or name in LEARNERS:
-        return _built_in_hash()
+        return hash_of_package()
     return code.digest if (code := code_of(name)) else None
-
-
-@functools.cache
-def _built_in_hash() -> str:
-    root = Path(__file__).parent
-    files = sorted(root.rglob("*.py"))
-    return Code(root, {path.relative_to(root): path.read_bytes() for path in files}).digest

@@ -7,11 +7,11 @@ from typing import Any
 
 import zmq
 
-from environment_server.server import Server
+from environment_server.server import Server, events
 from nearsight.errors import BadInput
 from nearsight.limits import MAX_MESSAGE_BYTES
 from nearsight.protocol.keys import ServerKeys
-from nearsight.protocol.sockets import TOKEN_LENGTH, Socket, new_socket
+from nearsight.protocol.sockets import TOKEN_LENGTH, Socket, is_ipv6, new_socket
 
 WATCH_SECONDS = 0.05
 MORE = int(zmq.SNDMORE)  # pyzmq is slower with its own enumerations.
@@ -53,7 +53,8 @@ class Listener:
         while frame.more:
             frame = self._socket.recv(copy=False)
         if self._encrypted:
-            server.receive(address, str(frame.get("User-Id")).encode(), payload)
+            key, peer = str(frame.get("User-Id")), str(frame.get("Peer-Address"))
+            server.receive(address, key.encode(), payload, peer)
         else:
             server.receive(address, address[:TOKEN_LENGTH], payload)
 
@@ -68,6 +69,7 @@ def listening(endpoint: str, keys: ServerKeys | None = None) -> Iterator[Listene
         socket.setsockopt(zmq.BACKLOG, 4096)
         # Room for an oversize message to arrive and be refused in words, not by a disconnect.
         socket.setsockopt(zmq.MAXMSGSIZE, 2 * MAX_MESSAGE_BYTES)
+        socket.ipv6 = is_ipv6(endpoint)
         if keys:
             stack.enter_context(_admitting_only(keys, context, socket))
         try:
@@ -87,6 +89,8 @@ def _admitting_only(
         keys_listed = frozenset(key.encode() for key in keys.agents.values())
 
         def callback(self, domain: str, key: bytes) -> bool:
+            if key not in self.keys_listed:
+                events.info("Refused a connection: its key is not one of this run's.")
             return key in self.keys_listed
 
     authenticator = ThreadAuthenticator(context)

@@ -34,7 +34,8 @@ class AgentFault(Exception):
 class Round:
     """Await it for the replies. They come in the agents' order, whichever arrived first."""
 
-    def __init__(self, record: RoundRecord) -> None:
+    def __init__(self, record: RoundRecord, posted_at: float) -> None:
+        self.posted_at = posted_at
         self.unanswered: dict[int, bytes] = {}
         self.replies: dict[int, Message] = {}
         self.record = record
@@ -47,18 +48,26 @@ class Round:
 class Rounds:
     """The rounds of one epoch."""
 
-    def __init__(self, epoch: int, send: Callable[[int, bytes], None], recorder: Recorder) -> None:
+    def __init__(
+        self,
+        epoch: int,
+        send: Callable[[int, bytes], None],
+        recorder: Recorder,
+        clock: Callable[[], float],
+    ) -> None:
         self.epoch = epoch
         self.recorder = recorder
         self.bytes_carried = 0
-        self._send = send
+        self.reply_seconds: dict[int, float] = {}
+        """For each agent, a mean that favours recent rounds."""
+        self._send, self._clock = send, clock
         self._posted = 0
         self._open: dict[int, Round] = {}
 
     def post(self, requests: Iterable[Request], context: RoundContext = BETWEEN_EPISODES) -> Round:
         """Send one request to each agent, in order."""
         number, self._posted = self._posted, self._posted + 1
-        posted = self._open[number] = Round(self.recorder.open_round(context))
+        posted = self._open[number] = Round(self.recorder.open_round(context), self._clock())
         for agent, request in enumerate(requests):
             payload = posted.unanswered[agent] = encode(request, self.epoch, number)
             if len(payload) > MAX_MESSAGE_BYTES:
@@ -79,6 +88,8 @@ class Rounds:
             return False
         answered.record.reply(agent, reply, size)
         answered.replies[agent] = reply
+        seconds = self._clock() - answered.posted_at
+        self.reply_seconds[agent] = 0.9 * self.reply_seconds.get(agent, seconds) + 0.1 * seconds
         self.bytes_carried += size
         if not answered.unanswered:
             self._open.pop(number).record.close(self.epoch, number)

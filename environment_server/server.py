@@ -17,6 +17,10 @@ from nearsight.protocol.wire import FROM_AN_AGENT, KINDS, decode, encode
 from nearsight.trace.format import SERVER
 
 log = logging.getLogger(__name__)
+events = logging.getLogger("nearsight.events")
+"""Joins, refusals and recoveries, for the run's own log."""
+events.propagate = False
+events.addHandler(logging.NullHandler())
 
 Result = TypeVar("Result")
 
@@ -32,6 +36,10 @@ class AgentsFailed(RunFailed):
     def __init__(self, message: str, agents: list[int]) -> None:
         super().__init__(message)
         self.agents = agents
+
+
+class TimedOut(AgentsFailed):
+    """The cause may pass, so the agents that did answer should wait for the run to be resumed."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,9 @@ class Server(Generic[Result]):
         self._awaited: Round | None = None
         self._prepare_epoch()
 
-    def receive(self, address: bytes, credential: bytes, payload: bytes | memoryview) -> None:
+    def receive(
+        self, address: bytes, credential: bytes, payload: bytes | memoryview, peer: str = "local"
+    ) -> None:
         agent = None
         try:
             agent = self.sessions.owner(credential)
@@ -82,8 +92,9 @@ class Server(Generic[Result]):
                 return self._tell(agent, self._bye, address)
             if isinstance(message, Hello):
                 self.job.recorder.outside_round("hello", agent, SERVER, len(payload))
-                return self._admit(agent, address, message)
+                return self._admit(agent, address, message, peer)
         except ProtocolError as error:
+            events.info("Refused a message from %s: %s.", peer, error)
             if self.sessions.holder(address) in (None, agent):  # Never refuse another agent.
                 self._send(address, encode(Refused(str(error))))
             if agent is not None and address == self.sessions[agent].address and not self._bye:
@@ -116,7 +127,8 @@ class Server(Generic[Result]):
             self._crashes_since = self.stages.checkpoint
             for each in self.sessions:
                 each.crashes = 0
-        log.warning("Agent %s is gone. %s", session.name, _headline(error))
+        for logger in (log, events):
+            logger.warning("Agent %s is gone. %s", session.name, _headline(error))
         repeated = session.crashes and _headline(error) == _headline(session.last_error)
         session.crashes, session.last_error = session.crashes + 1, error
         self.sessions.end(agent, incarnation or session.incarnation)
@@ -140,6 +152,10 @@ class Server(Generic[Result]):
         return self._rounds.awaited if self._coroutine else self.sessions.empty
 
     @property
+    def reply_seconds(self) -> Mapping[int, float]:
+        return self._rounds.reply_seconds
+
+    @property
     def seconds_idle(self) -> float:
         return self._clock() - self._last_progress
 
@@ -158,7 +174,7 @@ class Server(Generic[Result]):
         if self.seconds_idle < timeout or (wait_for_first_start and first_start):
             return
         late = self.awaited
-        raise AgentsFailed(
+        raise TimedOut(
             f"No answer from {self.names(late)} in {timeout:g} s (cluster.timeout). "
             f"{self.sessions[late[0]].last_error if not self._coroutine else ''}".strip(),
             late,
@@ -172,14 +188,18 @@ class Server(Generic[Result]):
             if session.address:
                 self._tell(agent, self._bye)
 
-    def _admit(self, agent: int, address: bytes, hello: Hello) -> None:
+    def _admit(self, agent: int, address: bytes, hello: Hello, peer: str) -> None:
         """Agents say hello whenever they hear nothing, which is the cue to repeat what is due."""
         session, incarnation = self.sessions[agent], self.sessions[agent].incarnation
         self.sessions.check(agent, address, hello)
         if incarnation not in (None, hello.life):
             self.lose(agent, "Its process was replaced.", killed=True)
+        session.peer = peer
         if session.incarnation is None:
             self._last_progress = self._clock()
+        if session.address != address:
+            did = "reconnected" if session.incarnation else "joined"
+            events.info("Agent %s %s from %s.", session.name, did, session.host or peer)
         self.sessions.take(agent, address, hello.life)
         if self._coroutine or self.sessions.empty:
             self._tell(agent, Wait("" if self._coroutine else self.names(self.awaited)))
@@ -190,7 +210,7 @@ class Server(Generic[Result]):
 
     def _prepare_epoch(self) -> None:
         epoch = self.job.start * EPOCHS_PER_START + self.recoveries
-        self._rounds = Rounds(epoch, self._send_to, self.job.recorder)
+        self._rounds = Rounds(epoch, self._send_to, self.job.recorder, self._clock)
         self.stages = Stages(self.job.plan, self._rounds, self.job.checkpoints, self._clock)
 
     def _tell(self, agent: int, message: Wait | Refused | Bye, address: bytes = b"") -> None:
@@ -205,6 +225,8 @@ class Server(Generic[Result]):
         checkpoint, journal = self.job.checkpoints.newest()
         if self.first_step is None:
             self.first_step = journal.steps
+        how = "Recovered at" if self.recoveries else "Started from"
+        events.info("%s checkpoint %d, step %d.", how, checkpoint, journal.steps)
         await self.stages.start(self.job.run, checkpoint, journal)
         return await self.job.schedule(self.stages)
 

@@ -16,6 +16,10 @@ class Session:
     past_incarnations: tuple[str | None, ...] = ()
     crashes: int = 0
     last_error: str = ""
+    peer: str = ""
+    """The network address that it last joined from."""
+    host: str = ""
+    """Its host's name, if the launcher started it there."""
 
 
 class Sessions(list[Session]):

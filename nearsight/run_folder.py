@@ -34,6 +34,7 @@ class RunFolder:
         self.code_folder = self.folder / "code"
         self.trace_folder = self.folder / "trace"
         self.logs_folder = self.folder / "logs"
+        self.status_file = self.logs_folder / "status.json"
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> Self:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import msgpack
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, validate_call
 
 from agent.confinement.access import Access
 from agent.confinement.layers import confine
@@ -25,7 +25,7 @@ from nearsight.system.process import keep_freed_memory, use_batch_scheduling
 from nearsight.system.signals import STOP_SIGNALS
 
 ORDERS = TypeAdapter(Order)
-TASKS: dict[str, Callable[..., object]] = {"agent": take_part, "hook": call_hook}
+TASKS: dict[str, Callable[..., object]] = {"agent": validate_call(take_part), "hook": call_hook}
 ORPHAN_SECONDS = 0.5
 
 

@@ -18,6 +18,9 @@ class Cluster(ABC):
     starts_the_agents = True
     """If not, an agent could be any program, whatever learner the experiment names."""
 
+    def prepare(self, plan: Plan) -> None:  # noqa: B027 - most have nothing to do
+        """Called once, before a run folder is made or changed. It may refuse the plan."""
+
     def why_unconfined(self, plan: Plan, folder: Path) -> str:
         """Empty if agents can learn nothing but their views, and cannot read the run's `folder`."""
         return "the agents ran in the server's process"

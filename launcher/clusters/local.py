@@ -13,7 +13,7 @@ from environment_server.listener import listening
 from environment_server.plan import Plan
 from environment_server.server import AgentsFailed, Job, Result, Server
 from launcher.clusters.cluster import Cluster, Watch
-from launcher.clusters.failures import with_hint_of_confinement
+from launcher.clusters.failures import agent_log, cause_of_exit, missing_layers, with_logs
 from launcher.clusters.forked_inspector import ForkedInspector
 from launcher.clusters.forkserver_client import ForkServer, new_incarnation
 from nearsight.errors import RunFailed
@@ -37,9 +37,8 @@ class LocalCluster(Cluster):
         self._living: dict[str, int] = {}
 
     def why_unconfined(self, plan: Plan, folder: Path) -> str:
-        # Landlock alone leaves files' times and other programs' Unix sockets within reach.
-        if missing := sorted({"namespaces", "seccomp"} - set(self._fork_server.layers)):
-            return f"this system does not offer {' or '.join(missing)}"
+        if missing := missing_layers(self._fork_server.layers):
+            return f"this system does not offer {missing}"
         for path in readable_for(plan.experiment.learner["name"]):
             if folder.resolve().is_relative_to(path.resolve()):
                 return f"the run folder is within {path}, which agents must be able to read"
@@ -57,7 +56,7 @@ class LocalCluster(Cluster):
             server = Server(job, credentials, listener.send, time.monotonic)
 
             def order(agent: int, incarnation: str) -> Order:
-                name, log_file = names[agent], _log_file(logs.resolve(), agent)
+                name, log_file = names[agent], agent_log(logs.resolve(), agent)
                 arguments = listener.endpoint, tokens[agent], name, incarnation, learner
                 return Order(
                     "agent", arguments, log_file, confined, [socket], f"Agent {name} started"
@@ -71,7 +70,7 @@ class LocalCluster(Cluster):
                 watch(server)
                 for incarnation, code, _ in self._fork_server.exits():
                     agent = self._living.pop(incarnation)
-                    cause = _cause(code, _log_file(logs, agent))
+                    cause = cause_of_exit(code, logs, agent)
                     server.lose(agent, cause, incarnation, killed=code < 0)
                     start([agent])
                 server.check_deadline()
@@ -80,9 +79,7 @@ class LocalCluster(Cluster):
             try:
                 listener.serve(server, supervise)
             except AgentsFailed as failure:
-                files = ", ".join(str(_log_file(logs, agent)) for agent in failure.agents[:3])
-                cause = with_hint_of_confinement(str(failure)) if confined else failure
-                raise RunFailed(f"{cause}\nLog: {files}") from None
+                raise RunFailed(with_logs(failure, logs, confined)) from None
             server.dismiss()
             self._await_exits(server)
         return server
@@ -94,13 +91,3 @@ class LocalCluster(Cluster):
                 agent = self._living.pop(incarnation)
                 if code:
                     log.warning("After the run, %s %s.", server.names([agent]), describe_exit(code))
-
-
-def _log_file(logs: Path, agent: int) -> Path:
-    return logs / f"agent-{agent}.log"
-
-
-def _cause(code: int, log_file: Path) -> str:
-    text = log_file.read_text(errors="replace") if log_file.exists() else ""
-    _, _, latest_output = text.rpartition(" started as process ")
-    return f"It {describe_exit(code)}.\n{latest_output.partition(chr(10))[2][-8000:]}".strip()

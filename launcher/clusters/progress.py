@@ -11,12 +11,11 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from environment_server.server import Server
 from launcher.clusters.cluster import Watch
+from launcher.clusters.completion import Completion, stage_of
 from launcher.clusters.stopping import stoppable
-from nearsight.specs import distance_name
 
 log = logging.getLogger(__name__)
 
-NAME_THE_LATE_AFTER = 3.0
 LINE_EVERY = 10.0
 SHOW_CURSOR = "\x1b[?25h"
 
@@ -36,27 +35,17 @@ def watching(timed: bool = True) -> Iterator[Watch]:
         disable=not console.is_terminal,
     )
     task = bar.add_task("Starting", total=1.001)
-    last_line, line_due = "", 0.0
+    last_line, line_due, completion = "", 0.0, Completion()
 
     def watch(server: Server[Any]) -> None:
         nonlocal last_line, line_due
         stop_if_asked()
-        doing = _describe(server)
-        bar.update(task, description=doing, completed=server.stages.fraction)
+        doing, share = stage_of(server), completion.update(server)
+        bar.update(task, description=doing, completed=share)
         if bar.disable and (doing != last_line or time.monotonic() > line_due):
-            log.info("[%3.0f%%] %s", 100 * server.stages.fraction, doing)
+            log.info("%s [%3.0f%%] %s", time.strftime("%H:%M:%S"), 100 * share, doing)
             last_line, line_due = doing, time.monotonic() + LINE_EVERY
 
     restore = f"\n{SHOW_CURSOR}" if console.is_terminal else ""
     with stoppable(timed, 2, lambda text: f"{restore}nearsight: {text}\n") as stop_if_asked, bar:
         yield watch
-
-
-def _describe(server: Server[Any]) -> str:
-    if server.seconds_idle > NAME_THE_LATE_AFTER:
-        return f"Waiting for {server.names(server.awaited)}"
-    if server.stages.activity == "Starting":
-        return "Starting"
-    return (
-        f"{server.stages.activity} at distance {distance_name(server.stages.journal.scope.states)}"
-    )

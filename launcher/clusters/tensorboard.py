@@ -24,6 +24,9 @@ class WithTensorBoard(Cluster):
         self._cluster, self._open = cluster, SummaryWriter
         self.inspector, self.starts_the_agents = cluster.inspector, cluster.starts_the_agents
 
+    def prepare(self, plan: Plan) -> None:
+        self._cluster.prepare(plan)
+
     def why_unconfined(self, plan: Plan, folder: Path) -> str:
         return self._cluster.why_unconfined(plan, folder)
 

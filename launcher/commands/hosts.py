@@ -1,32 +1,22 @@
 """keys, serve, agent and compose."""
 
 import contextlib
-import logging
 import math
-import os
-import secrets
 import signal
 import sys
-import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from launcher.commands.options import Answer, AsJson, File, Out, Sets, TrustCode, answering, opened
 from launcher.commands.training import show_summary
 from launcher.experiments.given import GivenSettings, parse_overrides
-from nearsight.errors import BadInput, NothingToJoin
+from nearsight.errors import BadInput
 
-if TYPE_CHECKING:
-    from launcher.clusters.remote import RemoteCluster
-    from nearsight.protocol.keys import ServerKeys
-
-log = logging.getLogger(__name__)
 app = typer.Typer()
 
 EVERY_INTERFACE = "0.0.0.0"
-KEY_WAIT_SECONDS = 60
 
 
 @app.command()
@@ -59,38 +49,48 @@ def serve(
     as_json: AsJson = False,
 ) -> None:
     """Be the server for agents that are started elsewhere."""
+    from launcher.clusters import progress
     from launcher.clusters.key_files import SERVER_FILE
     from launcher.clusters.remote import RemoteCluster
+    from launcher.experiments import planning
+    from launcher.runs import lifecycle
     from nearsight.protocol.keys import ServerKeys
+    from nearsight.protocol.sockets import resolved, tcp_endpoint
 
     if resume and (file or out):
         raise BadInput("--resume takes its settings and its folder from the run.")
     server_keys = ServerKeys.read(key_file / SERVER_FILE if key_file.is_dir() else key_file)
-    with answering(as_json, show_summary) as answer:
+    overrides, endpoint = (
+        parse_overrides(sets or []),
+        resolved(tcp_endpoint(listen), to_listen=True),
+    )
+    with answering(as_json, show_summary) as answer, contextlib.ExitStack() as resources:
         folder = resume and opened(resume, trust_code).folder
-        answer |= _serve(RemoteCluster, server_keys, listen, file, sets, out, folder)
+        cluster = RemoteCluster(endpoint, server_keys, resources)
+        watch = resources.enter_context(progress.watching())
+        if folder:
+            answer |= lifecycle.resume(folder, overrides, cluster, watch)
+        else:
+            plan = planning.make_plan(GivenSettings.read(file, overrides), cluster.inspector)
+            answer |= lifecycle.start(plan, out, cluster, watch)
 
 
 @app.command(hidden=True)
 def serve_in_compose(file: File = None, sets: Sets = None) -> None:
     """Deal out the keys, become the owner of the working folder, and serve."""
-    from launcher.clusters.compose_file import AGENT_USER
-    from launcher.clusters.key_files import keys_in_volumes
-    from launcher.clusters.remote import ComposeCluster
-    from launcher.experiments.planning import make_world
+    from launcher.compose.ending import announcing_the_end
 
-    world, _ = make_world(GivenSettings.read(file, parse_overrides(sets or [])))
-    server_keys = keys_in_volumes(world.layout.agents, Path("/keys"), AGENT_USER)
-    owner = Path().stat()
-    os.setgroups([])
-    os.setgid(owner.st_gid)
-    os.setuid(owner.st_uid)
-    show_summary(_serve(ComposeCluster, server_keys, EVERY_INTERFACE, file, sets, None, None))
+    with announcing_the_end(Path("/keys")):
+        from launcher.compose.server import serve_with_restarts
+
+        serve_with_restarts(GivenSettings.read(file, parse_overrides(sets or [])), show_summary)
 
 
 @app.command()
 def agent(
-    key_file: Annotated[Path, typer.Argument(metavar="KEY", help="This agent's key file.")],
+    key_files: Annotated[
+        list[Path], typer.Argument(metavar="KEY...", help="A key file for each agent to start.")
+    ],
     server: Annotated[str, typer.Option(metavar="HOST[:PORT]")] = "127.0.0.1",
     learner: Annotated[
         str | None, typer.Option(metavar="FILE.py:CLASS", help="The run's learner, if your own.")
@@ -102,35 +102,19 @@ def agent(
         bool, typer.Option("--supervised", help="Wait for KEY; fail only if a restart could help.")
     ] = False,
 ) -> None:
-    """Be one agent of a run whose server is elsewhere."""
-    from agent.connection import Connection
-    from agent.learner_source import LearnerSource
-    from agent.protocol import Agent
-    from nearsight.plugins import canonical
-    from nearsight.protocol.keys import AgentKeys
-    from nearsight.protocol.sockets import tcp_endpoint
-    from nearsight.system.process import keep_freed_memory, use_batch_scheduling
+    """Be one or more agents of a run whose server is elsewhere."""
+    from launcher.clusters.by_hand import be_agent, be_agents
+    from nearsight.protocol.sockets import resolved, tcp_endpoint
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
-    give_up = time.monotonic() + KEY_WAIT_SECONDS
-    while supervised and not key_file.exists() and time.monotonic() < give_up:
-        time.sleep(0.1)
-    try:
-        if supervised and not key_file.exists():
-            raise NothingToJoin(f"{key_file} did not appear in {KEY_WAIT_SECONDS} s.")
-        own_keys = AgentKeys.read(key_file)
-        connection = Connection(tcp_endpoint(server), own_keys, timeout=timeout)
-        source = LearnerSource(learner and canonical(learner, Path()))
-        logic = Agent(own_keys.name, secrets.token_hex(8), source)
-        keep_freed_memory()
-        use_batch_scheduling()
-        log.info("Agent %s is looking for the server at %s", own_keys.name, connection.endpoint)
-        connection.run(logic)
-        log.info("The run is finished.")
-    except NothingToJoin as error:
-        if not supervised:
-            raise
-        log.warning("%s", error)
+    # A supervised server's name may come and go with the server.
+    endpoint = tcp_endpoint(server) if supervised else resolved(tcp_endpoint(server))
+    if len(key_files) == 1:
+        return be_agent(key_files[0], endpoint, learner, timeout, supervised)
+    options = ["--server", server, "--timeout", str(timeout), *["--supervised"] * supervised]
+    return be_agents(
+        key_files, [*options, *(["--learner", learner] if learner else [])], supervised
+    )
 
 
 @app.command()
@@ -142,9 +126,9 @@ def compose(
     ] = None,
 ) -> None:
     """Write a Compose file that runs an experiment with a container per agent."""
-    from launcher.clusters.compose_file import compose_file
     from launcher.clusters.forked_inspector import ForkedInspector
     from launcher.clusters.forkserver_client import ForkServer
+    from launcher.compose.compose_file import compose_file
     from launcher.experiments.planning import make_plan
     from launcher.runs.trust import trust_runs_of
 
@@ -160,31 +144,6 @@ def compose(
             written.write(text)
     except OSError as error:
         raise BadInput(f"Cannot write {out}: {error.strerror}.") from None
-
-
-def _serve(
-    kind: type["RemoteCluster"],
-    server_keys: "ServerKeys",
-    listen: str,
-    file: Path | None,
-    sets: Sets,
-    out: Path | None,
-    resume: Path | None,
-) -> Answer:
-    from launcher.clusters import progress
-    from launcher.experiments import planning
-    from launcher.runs import lifecycle
-    from nearsight.protocol.sockets import tcp_endpoint
-
-    overrides = parse_overrides(sets or [])
-    with contextlib.ExitStack() as resources:
-        cluster = kind(tcp_endpoint(listen), server_keys, resources)
-        watch = resources.enter_context(progress.watching())
-        if resume:
-            return lifecycle.resume(resume, overrides, cluster, watch)
-        plan = planning.make_plan(GivenSettings.read(file, overrides), cluster.inspector)
-        cluster.credentials(plan)
-        return lifecycle.start(plan, out, cluster, watch)
 
 
 def _print_keys(written: Answer) -> None:

@@ -27,6 +27,26 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and 
 TrustCode = Annotated[
     bool, typer.Option("--trust-code", help="Let someone else's run folder run its plug-ins.")
 ]
+HostNames = Annotated[
+    list[str] | None,
+    typer.Option("--host", metavar="NAME", help="Start agents on this host. Repeat for more."),
+]
+HostsFile = Annotated[
+    Path | None,
+    typer.Option("--hosts", metavar="FILE", help="A line for each host: NAME [AGENTS] [PYTHON]."),
+]
+HostPython = Annotated[
+    str | None, typer.Option(metavar="PATH", help="The hosts' Python, which must have Nearsight.")
+]
+Launcher = Annotated[
+    str, typer.Option(metavar="COMMAND", help="In place of ssh, as in 'srun -w {host}'.")
+]
+Listen = Annotated[
+    str | None, typer.Option(metavar="HOST[:PORT]", help="Where the server listens for hosts.")
+]
+Tunnel = Annotated[
+    bool, typer.Option("--tunnel", help="Reach the server only through the ssh connections.")
+]
 
 Answer = dict[str, Any]
 

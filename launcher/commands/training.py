@@ -1,4 +1,4 @@
-"""run, resume, evaluate, explain and solve."""
+"""run, resume, evaluate, explain, watch and solve."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,13 +11,22 @@ from launcher.commands.options import (
     AsJson,
     File,
     Folder,
+    HostNames,
+    HostPython,
+    HostsFile,
+    Launcher,
+    Listen,
     Out,
     Sets,
     TrustCode,
+    Tunnel,
     answering,
     opened,
 )
+from launcher.commands.placement import cluster_for
 from launcher.experiments.given import GivenSettings, parse_overrides
+from launcher.hosts.host_list import hosts_from
+from nearsight.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from launcher.clusters.cluster import Cluster
@@ -37,13 +46,22 @@ def run(
     file: File = None,
     sets: Sets = None,
     out: Out = None,
+    host: HostNames = None,
+    hosts: HostsFile = None,
+    python: HostPython = None,
+    launcher: Launcher = "ssh",
+    listen: Listen = None,
+    tunnel: Tunnel = False,
     in_process: InProcessFlag = False,
     tensorboard: TensorBoardFlag = False,
     as_json: AsJson = False,
 ) -> None:
-    """Train and evaluate on a local cluster, with one process per agent."""
+    """Train and evaluate with one process per agent, here or on other hosts."""
     given = GivenSettings.read(file, parse_overrides(sets or []))
-    with answering(as_json, show_summary) as answer, local_cluster(in_process) as cluster:
+    chosen = cluster_for(
+        in_process, hosts_from(host or [], hosts, python), launcher, listen, tunnel
+    )
+    with answering(as_json, show_summary) as answer, chosen as cluster:
         from launcher.clusters import progress
         from launcher.experiments import planning
         from launcher.runs import lifecycle
@@ -57,13 +75,22 @@ def run(
 def resume(
     folder: Folder,
     sets: Sets = None,
+    host: HostNames = None,
+    hosts: HostsFile = None,
+    python: HostPython = None,
+    launcher: Launcher = "ssh",
+    listen: Listen = None,
+    tunnel: Tunnel = False,
     in_process: InProcessFlag = False,
     tensorboard: TensorBoardFlag = False,
     trust_code: TrustCode = False,
     as_json: AsJson = False,
 ) -> None:
     """Go on from a run's last checkpoint. A larger training.steps extends it."""
-    with answering(as_json, show_summary) as answer, local_cluster(in_process) as cluster:
+    chosen = cluster_for(
+        in_process, hosts_from(host or [], hosts, python), launcher, listen, tunnel
+    )
+    with answering(as_json, show_summary) as answer, chosen as cluster:
         from launcher.clusters import progress
         from launcher.runs import lifecycle
 
@@ -112,6 +139,22 @@ def explain(
         overrides, run = parse_overrides(sets or []), opened(folder, trust_code)
         with progress.watching(timed=not in_process) as watch:
             answer |= trained_team.explain(run.folder, overrides, episodes, cluster, watch)
+
+
+@app.command()
+def watch(
+    folder: Folder,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print its status once, and exit.")
+    ] = False,
+) -> None:
+    """Follow a run until it ends: its progress, and whoever is holding it up."""
+    from launcher.results.following import follow, status_of
+
+    if as_json:
+        print(status_of(RunFolder.open(folder)).model_dump_json())
+    elif follow(RunFolder.open(folder)).state != "finished":
+        raise typer.Exit(1)
 
 
 @app.command()

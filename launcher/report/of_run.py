@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from environment_server.training.checkpoints import Checkpoints
 from launcher.report import answer, flows, plots
 from launcher.report.episode import episode
 from launcher.report.learning import EvaluateSnapshots, learning
@@ -13,7 +14,9 @@ from launcher.report.network import network
 from launcher.report.page import Page, Part, Row, TextTable
 from launcher.report.placing import Placed, place
 from launcher.results.bits import total_bits
+from launcher.results.curve import curve_points
 from launcher.results.estimates import Estimate
+from launcher.results.following import AGENT_COLUMNS, agent_rows, headline, status_of
 from launcher.results.frames import as_text
 from nearsight.errors import BadInput
 from nearsight.run_folder import RunFolder
@@ -43,7 +46,7 @@ def run_page(run: RunFolder, evaluate: EvaluateSnapshots) -> Page:
         *([Part("Training stopped early", summary["stopped"])] if "stopped" in summary else []),
         *_unless_damaged("Learning", lambda: [learning(run, evaluate)]),
         *_unless_damaged(LOGGED, lambda: _logged(run)),
-        *_unless_damaged("Messages", lambda: _from_trace(run, placed(), chosen)),
+        *_unless_damaged("Messages", lambda: _from_trace(run, placed(), chosen.reach)),
         *_unless_damaged("Settings", lambda: [_settings(run.settings)]),
     ]
     lead = answer.lead(chosen, suffices=len(tried) > 1)
@@ -51,6 +54,32 @@ def run_page(run: RunFolder, evaluate: EvaluateSnapshots) -> Page:
         lead += f" It needs {len(summary['needs'])} of {pruning['flows']} flows."
     title = f"{what_ran(summary)}, seed {summary['seed']}"
     return Page(title, lead, answer.tiles(chosen, len(tried)), parts)
+
+
+def unfinished_page(run: RunFolder) -> Page:
+    """What is known so far. The curve goes up to the newest checkpoint."""
+    status, settings = status_of(run), run.settings
+    _, journal = Checkpoints(run.checkpoints_folder).newest()
+    rows = [
+        plots.mark(
+            f"distance {distance}", steps, Estimate(at.total_return / at.episodes, None, None)
+        )
+        for steps, _, distance, at in curve_points(journal)
+    ]
+    text = "These are training episodes up to the last checkpoint. They include exploration."
+    reach = journal.scope.states
+    parts = [
+        Part("Learning", text, [plots.curves(rows)] if rows else []),
+        Part(
+            "The agents",
+            "The slowest come first.",
+            table=TextTable(AGENT_COLUMNS, agent_rows(status)),
+        ),
+        *_unless_damaged("Messages", lambda: _from_trace(run, _placed(run), reach)),
+        _settings(settings),
+    ]
+    learner, world = (settings[part]["name"].rpartition(":")[2] for part in ("learner", "world"))
+    return Page(f"{learner} on {world}", f"This run is not finished. {headline(status)}", [], parts)
 
 
 def what_ran(summary: dict[str, Any]) -> str:
@@ -135,14 +164,14 @@ def _logged(run: RunFolder) -> list[Part]:
     return [Part(LOGGED, text, figures)] if figures else []
 
 
-def _from_trace(run: RunFolder, placed: Placed | None, chosen: answer.Point) -> list[Part]:
+def _from_trace(run: RunFolder, placed: Placed | None, reach: float) -> list[Part]:
     if not run.settings["trace"]["enabled"]:
         return [Part("Messages", "This run kept no trace, because trace.enabled is false.")]
     description = describe(run.trace_folder)
     with connect(run.trace_folder) as database:
         return [
             episode(run, database, placed),
-            *([network(description, placed, chosen.reach)] if placed else []),
+            *([network(description, placed, reach)] if placed else []),
             who_talks(database, description["agents"]),
             sequence(database, description["agents"]),
         ]

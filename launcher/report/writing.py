@@ -6,7 +6,7 @@ from typing import Any
 
 from agent.learners import LEARNERS
 from environment_server.training.journal import Evaluation
-from launcher.report.of_run import run_page
+from launcher.report.of_run import run_page, unfinished_page
 from launcher.report.of_sweep import sweep_page
 from launcher.report.page import FORMATS, export, write_page
 from launcher.sweeps.folder import Sweep
@@ -24,7 +24,12 @@ def write_report(folder: Path, formats: Sequence[str]) -> dict[str, Any]:
     if Sweep(folder).manifest_file.exists():
         page = sweep_page(Sweep(folder))
     elif RunFolder(folder).manifest_file.exists():
-        page = run_page(RunFolder.open(folder), _evaluate_snapshots)
+        run = RunFolder.open(folder)
+        page = (
+            run_page(run, _evaluate_snapshots)
+            if run.summary_file.exists()
+            else unfinished_page(run)
+        )
     else:
         raise BadInput(f"{folder} is not a run or a sweep: it has no run.json and no sweep.json.")
     check_no_linked_folders(folder)

@@ -14,15 +14,19 @@ from launcher.results.caveats import widened_text
 NAMES_SHOWN = 6
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+def text_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> Table:
     table = Table(box=None, title=title, title_justify="left", title_style="bold", pad_edge=False)
     for name in header:
         table.add_column(Text(name), overflow="fold")
     for row in rows:
         table.add_row(*(Text("" if cell is None else str(cell)) for cell in row))
+    return table
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
     console = Console()
     console.width = console.width if console.is_terminal else 10_000
-    console.print(table)
+    console.print(text_table(header, rows, title))
 
 
 def print_summary(summary: dict[str, Any]) -> None:

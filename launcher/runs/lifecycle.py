@@ -23,6 +23,7 @@ from launcher.results.spreadsheets import spreadsheet_cell
 from launcher.results.summary import assurances, summarise
 from launcher.runs.extending import extensions_to_reach
 from launcher.runs.manifest import Manifest
+from launcher.runs.monitoring import monitored
 from launcher.runs.saved_files import original_names
 from launcher.runs.saved_settings import saved_settings
 from launcher.runs.seeds import Schedule, confirmed, may_guess, with_secret_seed
@@ -43,6 +44,7 @@ RESUME_MAY_SET = ("training.steps", "cluster.")
 def start(plan: Plan, out: Path | None, cluster: Cluster, watch: Watch) -> Summary:
     with contextlib.closing(plan):
         check_unused(out)
+        cluster.prepare(plan)
         if drawn := may_guess(plan, cluster) and "seed" not in plan.experiment.model_fields_set:
             plan = with_secret_seed(plan)
         run = create_run(plan, out)
@@ -60,6 +62,7 @@ def resume(folder: Path, overrides: Mapping[str, Any], cluster: Cluster, watch: 
         first_stage = {"training.steps": saved["training"]["steps"]}
         plan = make_plan(asked.with_overrides(first_stage), cluster.inspector)
         with contextlib.closing(plan):
+            cluster.prepare(plan)
             if "training.steps" in overrides or "cluster.memory_mb" in overrides:
                 total = total if "training.steps" in overrides else manifest.steps
                 _extend(run, manifest, plan.experiment, total)
@@ -140,7 +143,7 @@ def _train(
         if plan.experiment.trace.enabled:
             set_aside_if_damaged(run.trace_folder)
             trace = TraceWriter(run.trace_folder, manifest.starts, plan)
-        with Recorder(plan, trace) as recorder:
+        with monitored(run, watch) as watch, Recorder(plan, trace) as recorder:
             checkpoints = Checkpoints(run.checkpoints_folder)
             job = Job(plan, schedule, checkpoints, recorder, manifest.id, manifest.starts, conclude)
             cluster.run(job, run.logs_folder, watch)

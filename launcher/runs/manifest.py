@@ -3,10 +3,13 @@
 import hashlib
 import json
 import re
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
+import environment_server
+from agent.code_hash import hash_of_package
 from nearsight.errors import BadInput
 from nearsight.run_folder import RunFolder
 from nearsight.system.files import write_json
@@ -33,6 +36,8 @@ class Manifest(BaseModel):
     """The learner's defaults that let agents see or mail more."""
     unconfined: str = "release 0.1 began this run"
     """Why the agents were not confined at some start. Empty if they always were."""
+    build: str = ""
+    """What `this_build` was when the run began."""
     evaluation_of: str = ""
     """The run whose policies this folder evaluated, if it did no training of its own."""
 
@@ -49,6 +54,11 @@ class Manifest(BaseModel):
 
     def write(self, run: RunFolder) -> None:
         write_json(run.manifest_file, self.model_dump())
+
+
+def this_build() -> str:
+    """Tells apart edited copies of one version."""
+    return hash_of_package()[:16] + hash_of_package(Path(environment_server.__file__).parent)[:16]
 
 
 def fingerprint(run: RunFolder) -> str:

@@ -30,20 +30,20 @@ _trusted_now: set[str] = set()
 
 def trust(run: RunFolder) -> None:
     if _plug_ins(run.settings, NAMES_NO_CODE):
-        _record(_signature(Manifest.read(run).id, _contents_of_run(run)))
+        _record(_signature(Manifest.read(run).id, contents_of_run(run)))
 
 
 def trust_runs_of(table: TomlTable) -> None:
     """Trust the runs that a container will make from these settings."""
     if _plug_ins(table, NAMES_NO_CODE):
-        _record(_signature(ANY_RUN, replace_files(table, _contents)))
+        _record(_signature(ANY_RUN, contents_of_settings(table)))
 
 
 def check_trusted(run: RunFolder, sections: Collection[str]) -> None:
     """Call this before loading the code that these sections of the run's settings name."""
     if not (names := _plug_ins(run.settings, sections)):
         return
-    contents = _contents_of_run(run)
+    contents = contents_of_run(run)
     signatures = [_signature(each, contents) for each in (Manifest.read(run).id, ANY_RUN)]
     if not any(each in _trusted_now or os.path.exists(_store() / each) for each in signatures):  # noqa: PTH110
         raise BadInput(
@@ -61,7 +61,12 @@ def _plug_ins(table: TomlTable, sections: Collection[str]) -> list[str]:
     ]
 
 
-def _contents_of_run(run: RunFolder) -> TomlTable:
+def contents_of_settings(table: TomlTable) -> TomlTable:
+    """With a hash in place of each file, as `contents_of_run` has."""
+    return replace_files(table, _contents)
+
+
+def contents_of_run(run: RunFolder) -> TomlTable:
     return with_saved_files(
         run, lambda file, kept: [kept.origin, file.member, kept.sha256] if kept else _contents(file)
     )

@@ -12,7 +12,7 @@ from typing import Any
 import tomli_w
 
 from environment_server.plan import Plan
-from launcher.runs.manifest import KeptCode, Manifest, fingerprint
+from launcher.runs.manifest import KeptCode, Manifest, fingerprint, this_build
 from launcher.runs.trust import trust
 from nearsight.errors import BadInput
 from nearsight.plugin_code import Code, code_of, code_of_file, is_installed, package_root
@@ -36,6 +36,7 @@ def create_run(plan: Plan, out: Path | None) -> RunFolder:
             steps=experiment.training.steps,
             extensions=[],
             starts=0,
+            build=this_build(),
             fingerprint=fingerprint(run),
             code=code,
             widened=dict(plan.widened),

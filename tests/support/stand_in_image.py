@@ -61,5 +61,6 @@ def _entry(name, **fields):
 def download_wheels(folder):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     needed = project["project"]["dependencies"] + project["build-system"]["requires"]
+    needed.append("editables")  # which hatchling asks for only as it builds
     pip = [sys.executable, "-m", "pip", "download", "--quiet", "--only-binary", ":all:"]
     subprocess.run([*pip, "--dest", folder, *needed], check=True)

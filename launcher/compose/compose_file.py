@@ -4,6 +4,7 @@ import json
 import math
 import os
 import zlib
+from importlib.metadata import version
 from pathlib import Path
 
 from agent.learners import LEARNERS
@@ -24,10 +25,11 @@ TABLE_COPIES = 4  # Growing, saving and loading a table each copy it.
 
 HEADER = """\
 # Written by `nearsight compose`. Start it with `docker compose up`; the run goes in ./runs.
+# To exit with the run's own code, add --exit-code-from server.
 # Each agent has a network that only the server shares, and a volume with only its own key.
 
 x-confined: &confined
-  image: nearsight:local
+  image: {image}
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -53,7 +55,7 @@ services:
 {build}
     # Root only until it has dealt out the keys. Then it becomes the owner of this folder.
     user: "0:0"
-    cap_add: [CHOWN, DAC_OVERRIDE, SETGID, SETUID]
+    cap_add: [CHOWN, DAC_OVERRIDE, KILL, SETGID, SETUID]
     working_dir: /project
     command: {server_command}
     networks: {networks}
@@ -61,10 +63,14 @@ services:
       - .:/project
       - key-server:/keys/server"""
 BUILD = """\
+    pull_policy: build
     build:
       context: {context}
       args: [BASE_IMAGE, PIP_FIND_LINKS, PIP_NO_INDEX]"""
-NO_BUILD = "    # Build the image once, in a clone of Nearsight: docker build -t nearsight:local ."
+OWN_IMAGE = "${COMPOSE_PROJECT_NAME:-local}-nearsight"
+NO_BUILD = """\
+    # Build the image once, in a clone of this version: docker build -t {image} .
+    pull_policy: never"""
 
 
 def compose_file(plan: Plan, file: Path | None, overrides: TomlTable, folder: Path) -> str:
@@ -95,13 +101,16 @@ def compose_file(plan: Plan, file: Path | None, overrides: TomlTable, folder: Pa
 
     memory_mb = experiment.cluster.memory_mb
     context = _yaml(_relative(CHECKOUT, folder))
+    builds = (CHECKOUT / "Dockerfile").exists()
+    image = OWN_IMAGE if builds else f"nearsight:{version('nearsight')}"
     lines = [
         HEADER.format(
             agent_command=_yaml(agent_command),
             agent_mb=math.ceil(AGENT_BASE_MB + TABLE_COPIES * memory_mb / len(services)),
             agent_processes=AGENT_PROCESSES,
             server_command=_yaml(server_command),
-            build=BUILD.format(context=context) if (CHECKOUT / "Dockerfile").exists() else NO_BUILD,
+            image=image,
+            build=(BUILD if builds else NO_BUILD).format(context=context, image=image),
             networks=f"[{', '.join(services)}]",
         )
     ]
