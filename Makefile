@@ -1,17 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-clusters lint benchmark
+.PHONY: run test test-long lint benchmark
 
 run: .venv/has-core
 	$(BIN)/nearsight run $(ARGS)
 
 test: .venv/has-test
-	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/clusters $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not long' $(ARGS)
 
-# These build an image and start sshd servers. They need Docker Compose v2, and root.
-test-clusters: .venv/has-test
-	$(BIN)/pytest -n 2 --dist loadfile tests/clusters $(ARGS)
+# Published figures, real kills, and the clusters, which need Docker Compose v2 and root.
+test-long: .venv/has-test
+	$(BIN)/pytest -n 2 --dist loadfile -m long $(ARGS)
 
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check .

@@ -81,7 +81,7 @@ def test_the_relay_example_sees_past_its_view_until_mail_is_lost(loss, value, tm
 class Talker:
     """Stands in for an episode, so that a test can carry the letters."""
 
-    def talk(self, letters):
+    def talk(self, letters, label):
         class Round:
             def __await__(self):
                 return (yield letters)
@@ -134,6 +134,7 @@ def test_max_plus_learns_with_no_neighbours(tmp_path):
     ("learner", "low", "high"),
     [("random", 0.0195, 0.021), ("actor-critic", 0.2414, 1), ("pairwise", 0.4, 1)],
 )
+@pytest.mark.long
 def test_wireless_reaches_the_published_figures(learner, low, high, tmp_path):
     copies = 500 if learner == "pairwise" else 100  # It learns as much from fewer messages.
     settings = f"world.name=wireless learner.name={learner} training.copies={copies}"

@@ -28,7 +28,7 @@ class Failing(Lookout):
     def step(self, state, actions, rng):
         return 1 / 0
 """
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
 NOT_SOURCE = ".venv", ".git", "runs"
 
 

@@ -14,6 +14,8 @@ from support.processes import agent_process, has_checkpoint, is_training
 from support.running import ROOT, sets, train, wait_until
 from support.ssh_hosts import SSHD, SshHosts
 
+pytestmark = pytest.mark.long
+
 HOSTS = "--host", "host0", "--host", "host1", "--host", "host2"
 RING = "world.agents=8 world.discount=0.5 evaluation.episodes=64 training.copies=512"
 LONG, SHORT = f"{RING} training.steps=2e6", f"{RING} training.steps=5e4"

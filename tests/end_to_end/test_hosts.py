@@ -132,6 +132,7 @@ def hosts():
             subprocess.run(["ip", "netns", "delete", name], capture_output=True)
 
 
+@pytest.mark.long
 def test_separate_hosts_survive_a_partition_and_restarts(hosts, tmp_path):
     (names, ip), folder = hosts, tmp_path / "run"
     settings = f"{PAIR} training.steps=3000000"

@@ -60,6 +60,7 @@ def package(source):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.long
 def test_on_top_of_these_libraries(source):
     venv = Path("mon environnement é").resolve()
     succeed(sys.executable, "-m", "venv", "--without-pip", venv)

@@ -93,6 +93,7 @@ def test_no_orphans_are_left(victim, number, code, tmp_path):
         wait_until(lambda: not any(map(alive, family)), seconds=10)
 
 
+@pytest.mark.long
 def test_kills_and_stops_of_real_processes_leave_the_digest_alone(tmp_path):
     folder = tmp_path / "run"
     with Command("run", *sets(LONG), "--out", folder) as run:

@@ -17,6 +17,7 @@ WORLD = f"world.name={PLUGINS}/needs.py"
 LOOKOUT = "world.name=lookout world.agents=4 training.steps=40000 evaluation.episodes=4096"
 
 
+@pytest.mark.long
 def test_a_line_needs_distant_rewards_to_learn_and_no_sight_to_act():
     settings = f"world.name={PLUGINS}/faults.py:Line view.distance=auto training.steps=3e5"
     summary = train(Path("run"), f"{settings} evaluation.episodes=4096")

@@ -62,6 +62,7 @@ def test_agents_wait_behind_a_forwarder_whose_server_is_down():
         agents.ends_with(0)
 
 
+@pytest.mark.long
 def test_healthy_agents_outlast_a_time_out():
     keys, settings = write_keys(["0", "1"], Path("keys")), f"{PAIR} training.steps=1e6"
     with contextlib.ExitStack() as stack:
@@ -84,6 +85,7 @@ def test_healthy_agents_outlast_a_time_out():
     assert "Agent 1 joined from ::1" in Path("run/logs/server.log").read_text()
 
 
+@pytest.mark.long
 def test_watch_and_report_follow_a_run_in_progress():
     folder = Path("run")
     with Command("run", *sets(f"{SMALL} training.steps=1.5e6"), "--out", folder) as run:

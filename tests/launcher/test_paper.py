@@ -37,6 +37,7 @@ class HerePool(Pool):
             yield cell, None
 
 
+@pytest.mark.long
 def test_the_command_writes_a_page_whose_figures_are_those_of_its_runs():
     answer = write_paper(TINY, Path("out"), HerePool())
     page = Path("out/results.md").read_text()

@@ -100,7 +100,7 @@ def test_the_episode_shows_the_trace_at_the_chosen_tick_and_agent(line, show):
     first = truth[truth.last_reward.isna()].tick.max()
 
     def column(side, index):
-        cells = sorted(drawn(page, "episode", index=side), key=lambda cell: cell["id"])
+        cells = sorted(drawn(page, "episode", index=1 + side), key=lambda cell: cell["id"])
         return [cell["text"] for cell in cells if cell["column"] == index]
 
     for tick, agent in [(7, 0), (23, 3)]:
@@ -162,7 +162,7 @@ def test_every_world_is_drawn(world, show):
 )
 def test_what_is_missing_is_explained(settings, note):
     train(Path("run"), f"{SMALL} {settings}")
-    assert any(note in part.text for part in run_page(RunFolder.open("run")).parts)
+    assert any(note in part.text for part in run_page(RunFolder.open("run"), lambda run: {}).parts)
 
 
 def test_a_sweep_finds_the_distance_that_is_known_to_suffice(show):

@@ -51,6 +51,7 @@ def undisturbed(settings):
 
 
 @pytest.mark.parametrize("settings", CASES)
+@pytest.mark.long
 def test_forty_schedules_of_faults_change_nothing(settings, tmp_path):
     crashes, resumed_from = set(), set()
     for seed in range(40):

@@ -83,6 +83,7 @@ def test_starts_are_uniform():
     assert np.bincount(speed) / 50000 == pytest.approx([0.2] * 5, abs=0.008)
 
 
+@pytest.mark.long
 def test_pairwise_cars_that_see_crash_a_fifth_as_often(tmp_path):
     settings = (
         "world.name=highway learner.name=pairwise trace.enabled=false evaluation.episodes=4096"

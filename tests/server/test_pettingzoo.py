@@ -146,6 +146,7 @@ def test_what_cannot_run_is_refused_with_the_reason(changes, cause):
 
 
 @pytest.mark.parametrize(("example", "steps"), [("pursuit", 3000), ("spread", 8000)])
+@pytest.mark.long
 def test_examples_beat_random_play_through_real_processes(example, steps):
     file, episodes = EXAMPLES / f"{example}.toml", "evaluation.episodes=64"
     learned = cli_json("run", file, *sets(f"{episodes} training.steps={steps}"))

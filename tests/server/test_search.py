@@ -11,6 +11,7 @@ AUTO = "view.distance=auto trace.enabled=false"
 
 
 @pytest.mark.parametrize(("reach", "patience"), [(0, 2), (1, 2), (2, 2), (3, 3)])
+@pytest.mark.long
 def test_it_finds_the_reach_of_lookout(reach, patience, tmp_path):
     world = f"world.name=lookout world.reach={reach} world.agents=6"
     found = train(
@@ -38,6 +39,7 @@ def test_blind_is_enough_under_the_ai_toolbox_preset(tmp_path):
     assert train(tmp_path / "run", settings)["distance"] == 0
 
 
+@pytest.mark.long
 def test_seeing_more_does_not_hurt_on_sysadmin(tmp_path):
     found = train(tmp_path / "run", f"{AUTO} training.steps=3e7")
     assert found["distance"] == 1

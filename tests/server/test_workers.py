@@ -89,6 +89,7 @@ def test_the_examples_with_networks_run(example):
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("libsumo"), reason="needs sumo-rl and libsumo")
+@pytest.mark.long
 def test_cologne8_has_its_signals_and_the_delay_of_fixed_timing():
     settings = 'learner={name="random"} training.steps=0 world.options.control=fixed'
     file = ROOT / "examples" / "traffic" / "cologne8.toml"
