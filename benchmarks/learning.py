@@ -14,7 +14,8 @@ from launcher.experiments.planning import make_plan, make_world
 from launcher.runs import lifecycle
 
 AUTO = "view.distance=auto"
-TO_THREE = f"{AUTO} search.patience=3 search.max_distance=3"
+WIDENING = f"{AUTO} learner.table=sparse search.narrow=false"
+TO_THREE = f"{WIDENING} search.patience=3 search.max_distance=3"
 
 
 def request(settings: str) -> GivenSettings:
@@ -62,7 +63,7 @@ def roads() -> None:
     for lanes, length, cars in ((3, 7, 3), (5, 20, 5), (5, 20, 3), (6, 28, 4)):
         print(f"Highway {lanes} × {length}, {cars} cars")
         road = f"world.name=highway world.lanes={lanes} world.length={length} world.agents={cars}"
-        _widening(run(f"{AUTO} {road} search.patience=4 search.max_distance=4"))
+        _widening(run(f"{WIDENING} {road} search.patience=4 search.max_distance=4"))
 
 
 def _widening(found: dict[str, Any], optimum: float | None = None) -> None:

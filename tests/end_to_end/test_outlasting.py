@@ -89,7 +89,9 @@ def test_healthy_agents_outlast_a_time_out():
 def test_watch_and_report_follow_a_run_in_progress():
     folder = Path("run")
     with Command("run", *sets(f"{SMALL} training.steps=1.5e6"), "--out", folder) as run:
-        wait_until(lambda: has_checkpoint(folder) and in_this_process("watch", folder)["seconds_left"])
+        wait_until(
+            lambda: has_checkpoint(folder) and in_this_process("watch", folder)["seconds_left"]
+        )
         (held := agent_process(folder, 2)).suspend()
 
         def when_late():

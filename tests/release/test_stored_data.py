@@ -65,7 +65,9 @@ def test_its_experiment_file_gives_the_same_bits(name, stored):
     # These runs are so short that "auto" would now factor their values.
     exact = "learner.table=dense" * (run.settings["learner"].get("table") == "auto")
     exact *= run.settings["world"]["name"] in ("sysadmin", "lookout")
-    again = in_this_process("run", run.settings_file, *sets(f"trace.enabled=false search.narrow=false {exact}"))
+    again = in_this_process(
+        "run", run.settings_file, *sets(f"trace.enabled=false search.narrow=false {exact}")
+    )
     assert again["digest"] == run.summary["digest"]
 
 
