@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from launcher.clusters.choice import local_cluster
 from launcher.hosts.host_list import Host
+from launcher.runs.local_cluster import local_cluster
 from nearsight.errors import BadInput
 
 if TYPE_CHECKING:

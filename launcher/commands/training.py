@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from launcher.clusters.choice import local_cluster
 from launcher.commands.options import (
     Answer,
     AsJson,
@@ -26,6 +25,7 @@ from launcher.commands.options import (
 from launcher.commands.placement import cluster_for
 from launcher.experiments.given import GivenSettings, parse_overrides
 from launcher.hosts.host_list import hosts_from
+from launcher.runs.local_cluster import local_cluster
 from nearsight.run_folder import RunFolder
 
 if TYPE_CHECKING:

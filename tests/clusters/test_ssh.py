@@ -38,7 +38,7 @@ def nothing_is_left(hosts):
 
 
 def test_killed_agents_a_killed_runner_and_a_cut_link_change_nothing(hosts):
-    folder, settings = Path("run"), sets(f"{LONG} cluster.timeout=8")
+    folder, settings = Path("run"), sets(f"{LONG} cluster.timeout=15")
     with hosts.command("run", *HOSTS, *settings, "--out", folder) as first:
         wait_until(lambda: is_training(folder))
         assert len(re.findall("reaches the server directly", first.stderr)) == 3

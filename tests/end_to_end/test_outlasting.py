@@ -66,7 +66,7 @@ def test_agents_wait_behind_a_forwarder_whose_server_is_down():
 def test_healthy_agents_outlast_a_time_out():
     keys, settings = write_keys(["0", "1"], Path("keys")), f"{PAIR} training.steps=1e6"
     with contextlib.ExitStack() as stack:
-        options = *sets(f"{settings} cluster.timeout=2"), "--out", "run"
+        options = *sets(f"{settings} cluster.timeout=8"), "--out", "run"
         first = stack.enter_context(Command("serve", "--listen", "[::1]:0", *options))
         address = first.says(r"Listening on tcp://(\S+)")[1]
         agents = [

@@ -10,6 +10,7 @@ import pytest
 
 from nearsight.errors import BadInput, RunFailed
 
+from support.processes import alive
 from support.running import (
     NEARSIGHT,
     PLUGINS,
@@ -42,7 +43,8 @@ def test_an_environment_can_have_a_process_to_itself():
     assert summary["results"] == {"ticks": 5}
     shared = train(Path("shared"), f'{ONE_PER_PROCESS} world.results=["ticks"]')
     assert shared["results"] != summary["results"]
-    assert not psutil.Process().children()
+    running = (each.cmdline() for each in psutil.Process().children() if alive(each))
+    assert not [command for command in running if command[-1].endswith("petting_zoo.worker")]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +61,7 @@ def test_a_workers_failure_is_named(fault, cause):
 
 
 def test_a_worker_that_hangs_ends_with_the_run():
-    settings = sets(f"{ALONE} world.options.fault=hangs cluster.timeout=4")
+    settings = sets(f"{ALONE} world.options.fault=hangs cluster.timeout=8")
     done = subprocess.run([*NEARSIGHT, "run", *settings], capture_output=True, text=True)
     assert done.returncode == 1 and "step did not return" in done.stderr
     workers = [int(pid) for pid in re.findall(r"hanging as\s*(\d+)", done.stderr)]

@@ -18,4 +18,5 @@ def local_cluster(in_process: bool) -> Iterator["Cluster"]:
             from launcher.clusters import progress  # noqa: F401
             from launcher.clusters.in_process import InProcess
             from launcher.clusters.local import LocalCluster
+            from launcher.runs import lifecycle  # noqa: F401
         yield LocalCluster(fork_server) if fork_server else InProcess()
