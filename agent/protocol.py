@@ -97,7 +97,7 @@ class Agent:
             self._saved, self._measures = pack_arrays(self.learner.save()), self.learner.measure()
         start, end = index * m.CHUNK_BYTES, (index + 1) * m.CHUNK_BYTES
         data, last = self._saved[start:end], end >= len(self._saved)
-        if last:
+        if last and self._saved:  # The server goes on asking until every agent is done.
             self._saved = b""
             release_freed_memory()
         return m.Chunk(data, last, *astuple(self._measures))

@@ -133,10 +133,12 @@ class ViewBuilder:
 
     def _actions(self, everyone: NDArray[Any], then: Visibility) -> Iterator[bytes]:
         """Evaluation hides the actions of those hidden from sight, which could stand in for it."""
-        packer, seen = self._action_packer, [roster.agents for roster in then.actions]
+        packer = self._action_packer
         if not self._reward_kind and (then.shown or self._narrowed):
-            seen = [_actors_in_view(then, agent) for agent in range(len(seen))]
-        elif not self._neighbourhood.moving:
+            seen = [_actors_in_view(then, agent) for agent in range(len(everyone))]
+        elif self._neighbourhood.moving:
+            seen = [roster.agents for roster in then.actions]
+        else:
             rows = packer.by_row(everyone)
             return (_joined(rows, roster, everyone.shape[1]) for roster in then.actions)
         return (packer.together(gather(each, everyone, packer.periods)) for each in seen)

@@ -9,7 +9,6 @@ import hashlib
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -182,8 +181,15 @@ class Stages:
             draw: int, copies: int, ticks: int, intervention: Intervention, done: float
         ) -> NDArray[np.float64]:
             self.activity, self.fraction = "Shuffling flows", done
-            spec = EpisodeSpec(("explanation", draw), self.journal.scope, copies, ticks, False)
-            spec = replace(spec, first_evaluated=draw * copies, intervention=intervention)
+            spec = EpisodeSpec(
+                ("explanation", draw),
+                self.journal.scope,
+                copies,
+                ticks,
+                False,
+                first_evaluated=draw * copies,
+                intervention=intervention,
+            )
             with self._rounds.recorder.paused():
                 return (await play_episode(self.plan, self._rounds, self.journal, spec)).returns
 

@@ -23,14 +23,11 @@ def status_of(run: RunFolder) -> Status:
         if not run.summary_file.exists():
             return Status(state="running" if _age(run) < SILENT_SECONDS else "stopped")
         return Status(state="finished", stage="Finished", progress=1, value=run.summary["value"])
-    if (
-        status.state == "running"
-        and _age(run) > run.settings["cluster"]["timeout"] + SILENT_SECONDS
-    ):
+    if status.state != "running" or (age := _age(run)) <= SILENT_SECONDS:
+        return status
+    if age > run.settings["cluster"]["timeout"] + SILENT_SECONDS:
         return status.model_copy(update={"state": "stopped", "error": "Its server is gone."})
-    if status.state == "running" and _age(run) > SILENT_SECONDS:
-        return status.model_copy(update={"stage": f"No word from the server for {_age(run):.0f} s"})
-    return status
+    return status.model_copy(update={"stage": f"No word from the server for {age:.0f} s"})
 
 
 def _age(run: RunFolder) -> float:

@@ -50,6 +50,7 @@ class Auditor:
         self._names, self._variables = description["agents"], variables_of(description)
         self._true_distances = TrueDistances(description, experiment.view.model_dump())
         self._permitted = Permitted(run, experiment, description)
+        self._missed_are_absent = self._view.miss and not self._permitted.may_be_stale
         # By batch, for the episode under way:
         self._seen: defaultdict[int, dict[int, RecordedRound]] = defaultdict(dict)
         self._posted: defaultdict[int, dict[tuple[int, int], list[Any]]] = defaultdict(dict)
@@ -99,8 +100,11 @@ class Auditor:
     ) -> Faults:
         if others.max() >= len(self._names):
             yield f"the {what} of an agent that does not exist"
-        missing = self._view.miss and not self._permitted.may_be_stale
-        if what != "mail" and not self._view.variables and (self._view.through or missing):
+        if (
+            what != "mail"
+            and not self._view.variables
+            and (self._view.through or self._missed_are_absent)
+        ):
             reach = min(reach, EVERYONE - 1)  # Here "all" still needs a path.
         far = _picked(self._true_distances.from_agent(agent, then.states), others) > reach
         if far.any():
@@ -153,9 +157,7 @@ class Auditor:
         elif self._view.reward == "global":
             due = now.rewards.mean(axis=0, dtype=float)
         else:
-            if (self._view.miss and not self._permitted.may_be_stale) or (
-                self._view.through and reach == EVERYONE
-            ):
+            if self._missed_are_absent or (self._view.through and reach == EVERYONE):
                 others = now.rewarded[agent] if now.rewarded else before.views[agent].roster.agents
                 yield from self._beyond("reward", agent, others, before, reach)
             else:
