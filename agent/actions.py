@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearsight.protocol.bitpack import all_below
+from nearsight.bitpack import all_below
 from nearsight.protocol.rows import Ranges
 from nearsight.specs import Brief
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearsight.kernels import Key, draw, fresh_key, kernel
+from nearsight.kernels import BLOCK, Key, fill_with_bits, fresh_key, kernel, uniform
 from nearsight.learner import Episode
 from nearsight.settings.validation import Probability, Section
 from nearsight.specs import Brief
@@ -69,10 +69,14 @@ def probabilities_of(
 
 @kernel
 def _swap_some(actions: Actions, probability: float, count: int, key: Key) -> Actions:
-    chosen = np.empty(len(actions), np.uint8)
-    for copy in range(len(actions)):
-        explore_draw, action_draw = draw(key, copy)
-        random_action = np.uint8(np.int32(action_draw * np.float32(count)))
-        greedy_action = actions[copy]
-        chosen[copy] = random_action if explore_draw < probability else greedy_action
+    chosen, bits = np.empty(len(actions), np.uint8), np.empty(BLOCK, np.uint32)
+    # A draw below the probability is uniform below it, so it can choose the action too.
+    scale, last = np.float32(count) / probability, np.float32(count - 1)
+    for start in range(0, len(actions), BLOCK):
+        block, greedy = chosen[start : start + BLOCK], actions[start:]
+        fill_with_bits(bits[: len(block) + len(block) % 2], key, start)
+        for copy in range(len(block)):
+            drawn, greedy_action = uniform(bits[copy]), greedy[copy]
+            random_action = np.uint8(np.int32(min(drawn * scale, last)))
+            block[copy] = random_action if drawn < probability else greedy_action
     return chosen

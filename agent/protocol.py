@@ -93,14 +93,20 @@ class Agent:
 
     def _chunk(self, index: int) -> m.Chunk:
         if index == 0:
-            release_freed_memory()  # All agents save at once, which is when memory peaks.
-            self._saved, self._measures = pack_arrays(self.learner.save()), self.learner.measure()
+            self._measures = self.learner.measure()
+            self._make_room()
+            self._saved = pack_arrays(self.learner.save())
         start, end = index * m.CHUNK_BYTES, (index + 1) * m.CHUNK_BYTES
         data, last = self._saved[start:end], end >= len(self._saved)
         if last and self._saved:  # The server goes on asking until every agent is done.
             self._saved = b""
-            release_freed_memory()
+            self._make_room()
         return m.Chunk(data, last, *astuple(self._measures))
+
+    def _make_room(self) -> None:
+        """All agents save at once, which is when memory peaks. Small tables do not add to that."""
+        if self._measures.memory > m.CHUNK_BYTES:
+            release_freed_memory()
 
     def _load(self, request: m.Load) -> None:
         self._loading.append(request.data)

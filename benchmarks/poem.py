@@ -39,8 +39,9 @@ def made_up(nodes, episodes, ticks, actions=3, observations=4):
     rng, shape = np.random.default_rng(0), (episodes, ticks)
     shapes = nodes, (nodes, actions), (actions, observations, nodes, nodes)
     tables = (normalised(1 + rng.random(each)) for each in shapes)
-    histories = Histories(
+    histories = Histories.observing(
         rng.integers(observations, size=shape, dtype=np.uint32),
+        observations,
         rng.integers(actions, size=shape, dtype=np.uint8),
         np.full(shape, 1 / actions, np.float32),
     )
@@ -56,10 +57,9 @@ def compiled_step(controller, histories, rewards):
 
 def numpy_step(controller, histories, rewards):
     """The same single sweep, vectorised over episodes."""
-    seen, done = histories.observed.T.astype(np.intp), histories.actions.T.astype(np.intp)
+    rows, done = histories.moves.T[1:].astype(np.intp), histories.actions.T.astype(np.intp)
     (ticks, episodes), nodes = done.shape, len(controller.start)
     moves, choices = controller.move.reshape(-1, nodes, nodes), controller.choice.T.copy()
-    rows = done[:-1] * controller.move.shape[1] + seen[1:]
     alpha, c = np.empty((ticks, episodes, nodes)), np.empty((ticks, episodes))
     for tick in range(ticks):
         reached = controller.start

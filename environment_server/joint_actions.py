@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from environment_server.rounds import AgentFault
-from nearsight.protocol.bitpack import BitPacker, OutOfRange
+from nearsight.bitpack import BitPacker, OutOfRange
 from nearsight.protocol.messages import Act
 from nearsight.protocol.rows import Ranges, RealPacker
 from nearsight.specs import action_variables
@@ -16,6 +16,7 @@ from nearsight.world import Layout, State
 class ActionJoiner:
     def __init__(self, layout: Layout, copies: int) -> None:
         self._width, self._rows = layout.action_width, layout.action_width or 1
+        self._shape = len(layout.agents), *([self._width] if self._width else []), copies
         self._packer: BitPacker | RealPacker
         if self._width:
             self._packer = RealPacker("actions", copies)
@@ -43,14 +44,13 @@ class ActionJoiner:
         for agent, act in enumerate(acts):
             if len(act.actions) != size:
                 raise AgentFault(agent, f"its actions take {len(act.actions)} bytes, not {size}")
+        joined = b"".join([act.actions for act in acts])
         try:
-            rows = self._packer.unpack(b"".join([a.actions for a in acts]), len(acts) * self._rows)
+            rows = self._packer.read(joined, len(acts) * self._rows, self._shape).unpacked()
         except OutOfRange as error:
             agent = error.row // self._rows
             raise AgentFault(agent, "it chose an action that it does not have") from None
-        return (
-            self._within_ranges(rows.reshape(len(acts), self._width, -1)) if self._width else rows
-        )
+        return self._within_ranges(rows) if self._width else rows
 
     def _within_ranges(self, actions: NDArray[Any]) -> NDArray[Any]:
         for agent, (ranges, used) in enumerate(zip(self._ranges, self._used, strict=True)):

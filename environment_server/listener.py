@@ -15,6 +15,8 @@ from nearsight.protocol.sockets import TOKEN_LENGTH, Socket, is_ipv6, new_socket
 
 WATCH_SECONDS = 0.05
 MORE = int(zmq.SNDMORE)  # pyzmq is slower with its own enumerations.
+SMALLEST_UNCOPIED = 2**19
+"""To free a message that it has not copied, pyzmq wakes a thread, which costs as much as this."""
 ZAP_DOMAIN = "nearsight"
 ZAP_ENFORCE_DOMAIN = 93  # With it, CURVE admits nobody if the authenticator is not running.
 
@@ -26,7 +28,7 @@ class Listener:
 
     def send(self, address: bytes, payload: bytes) -> None:
         self._socket.send(address, MORE)
-        self._socket.send(payload, copy=False)
+        self._socket.send(payload, 0, copy=len(payload) < SMALLEST_UNCOPIED)
 
     def serve(self, server: Server[Any], watch: Callable[[], None]) -> None:
         """Feed the server until it has a result. `watch` is called often, and may raise."""

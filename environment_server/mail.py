@@ -13,6 +13,7 @@ from environment_server.tracing.writer import Delivery
 from environment_server.views import Visibility
 from nearsight.errors import BadInput
 from nearsight.kernels import Flags
+from nearsight.protocol.letters import ITEM_BYTES
 from nearsight.protocol.messages import PackedLetter, Post
 from nearsight.settings.validation import suggest
 from nearsight.view import NOBODY, Roster
@@ -105,7 +106,7 @@ class MailRouter:
         if len({letter.agent for letter in post.letters}) < len(post.letters):
             raise AgentFault(sender, "it posted two letters to one address in one round")
         for letter in post.letters:
-            if len(letter.data) != letter.numbers * copies * np.dtype(letter.dtype).itemsize:
+            if len(letter.data) != letter.numbers * copies * ITEM_BYTES[letter.dtype]:
                 raise AgentFault(sender, "a letter's size does not match its shape")
             if letter.agent == sender or (letter.agent or 0) >= agents:
                 raise AgentFault(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from environment_server.gathering import mean_over, sum_over
-from nearsight.protocol.bitpack import BitPacker
+from nearsight.bitpack import BitPacker
 from nearsight.protocol.messages import PackedRoster, WholeReward
 from nearsight.protocol.rows import packer_for
 from nearsight.specs import Variable
@@ -25,9 +25,11 @@ class RowPacker:
     def together(self, values: AnyStates) -> bytes:
         return self._rows.pack(values.reshape(-1, values.shape[2])).tobytes()
 
-    def by_row(self, values: AnyStates) -> list[bytes]:
+    def by_agent(self, values: AnyStates) -> list[memoryview]:
+        """The rows of each agent."""
         packed = self._rows.pack(values.reshape(-1, values.shape[2]))
-        return [row.tobytes() for row in packed]
+        whole, size = packed.data.cast("B"), packed.nbytes // len(values)
+        return [whole[start : start + size] for start in range(0, len(whole), size)]
 
 
 class RewardPacker:

@@ -56,6 +56,7 @@ class Plan:
 
     def close(self) -> None:
         """A world that holds resources is a context manager, and releases them on exit."""
+        self.world.workers.close()
         if isinstance(self.world, AbstractContextManager):
             self.world.__exit__(None, None, None)
 

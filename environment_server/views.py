@@ -9,9 +9,9 @@ In the PJA paper, `visibility` is the function neigh, the restrictions of states
 and g, and `_rewards` is h.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import astuple
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,9 @@ from nearsight.protocol.messages import PackedView, Tick, WholeReward
 from nearsight.specs import EVERYONE, action_rows
 from nearsight.view import NOBODY, AnyStates, Ids, Roster
 from nearsight.world import Rewards, State
+
+Part = TypeVar("Part")
+ByAgent = Callable[[int], Part]
 
 
 class Visibility(NamedTuple):
@@ -64,6 +67,10 @@ class ViewBuilder:
         self._state_packer = RowPacker("states", layout.variables, copies)
         self._action_packer = RowPacker("actions", action, copies)
         self._reward_packer = RewardPacker(layout.reward_range[1], copies)
+        varies = self._neighbourhood.moving or self._state_packer.periods.any() or plan.misses
+        self._alike_for_all_readers, self._workers = not varies, plan.world.workers
+        # Tampering draws from one generator, so it must not be shared among threads.
+        self._nanoseconds = 0 if tampering else copies * (10 if varies else 0.4)
 
     def visibility(self, truth: State, rng: np.random.Generator) -> Visibility:
         if self._neighbourhood.moving or not self._rosters:
@@ -76,18 +83,8 @@ class ViewBuilder:
         shown = self.withholding.shown(states, truth.variables, rng)
         return Visibility(truth, states, actions, rewards, mail, shown)
 
-    def views(self, now: Visibility, before: Visibility | None = None) -> Iterator[PackedView]:
-        """For each agent: the states of those in its roster, and its own masks."""
-        allowed, deciding, actions = now.truth.allowed, now.truth.deciding, self._layout.actions
-        visible = self._states(now)
-        same_rosters = before is not None and before.states is now.states
-        for agent, (roster, states) in enumerate(zip(now.states, visible, strict=True)):
-            yield PackedView(
-                states,
-                None if same_rosters else pack_roster(roster),
-                None if allowed is None else allowed[agent, : len(actions[agent])].tobytes(),
-                None if deciding is None else deciding[agent].tobytes(),
-            )
+    def views(self, now: Visibility) -> Iterator[PackedView]:
+        return self._for_each_agent(self._views(now, None))
 
     def ticks(
         self,
@@ -101,37 +98,53 @@ class ViewBuilder:
     ) -> Iterator[Tick]:
         """For each agent: its next view, and what those in sight when it acted did and earned."""
         terminated = now.truth.terminated
-        as_rows = actions.reshape(len(actions), -1, actions.shape[-1])
-        joints = self._actions(as_rows, before)
-        parts = zip(self.views(now, before), joints, self._rewards(rewards, before), strict=True)
-        for agent, (view, joint, reward) in enumerate(parts):
+        view, reward = self._views(now, before), self._rewards(rewards, before)
+        joint = self._actions(actions.reshape(len(actions), -1, actions.shape[-1]), before)
+
+        def tick(agent: int) -> Tick:
             actors = None if before.actions is before.states else pack_roster(before.actions[agent])
             ended = None if terminated is None else terminated[agent].tobytes()
             cut_short = None if truncated is None else truncated[agent].tobytes()
-            yield Tick(batch, view, joint, actors, reward, ended, over, cut_short)
+            return Tick(
+                batch, view(agent), joint(agent), actors, reward(agent), ended, over, cut_short
+            )
 
-    def _states(self, now: Visibility) -> Iterator[bytes]:
-        everyone, packer = now.truth.variables, self._state_packer
-        alike = not (
-            self._neighbourhood.moving or packer.periods.any() or self._last_sent is not None
+        return self._for_each_agent(tick)
+
+    def _for_each_agent(self, build: ByAgent[Part]) -> Iterator[Part]:
+        return self._workers.map(build, len(self._everyone), self._nanoseconds)
+
+    def _views(self, now: Visibility, before: Visibility | None) -> ByAgent[PackedView]:
+        """The states of those in its roster, and its own masks."""
+        allowed, deciding, actions = now.truth.allowed, now.truth.deciding, self._layout.actions
+        states, same_rosters = self._states(now), before is not None and before.states is now.states
+        return lambda agent: PackedView(
+            states(agent),
+            None if same_rosters else pack_roster(now.states[agent]),
+            None if allowed is None else allowed[agent, : len(actions[agent])].tobytes(),
+            None if deciding is None else deciding[agent].tobytes(),
         )
-        rows = packer.by_row(everyone) if alike else []  # All readers get the same bytes.
-        for agent, roster in enumerate(now.states):
+
+    def _states(self, now: Visibility) -> ByAgent[bytes]:
+        everyone, packer = now.truth.variables, self._state_packer
+        rows = packer.by_agent(everyone) if self._alike_for_all_readers else []
+
+        def seen_by(agent: int) -> bytes:
+            roster, shown = now.states[agent], now.shown[agent] if now.shown else None
             if rows and agent not in self._tampering:
-                yield _joined(
-                    rows, roster, everyone.shape[1], now.shown[agent] if now.shown else None
-                )
-                continue
+                return _joined(rows, roster, shown)
             states = gather(roster.agents, everyone, packer.periods)
-            if now.shown:
-                np.copyto(states, (self._last_sent or {}).get(agent, 0), where=~now.shown[agent])
+            if shown is not None:
+                np.copyto(states, (self._last_sent or {}).get(agent, 0), where=~shown)
             if self._last_sent is not None:
                 self._last_sent[agent] = states.copy()
             if agent in self._tampering:
                 self._tampering[agent](states, now)
-            yield packer.together(states)
+            return packer.together(states)
 
-    def _actions(self, everyone: NDArray[Any], then: Visibility) -> Iterator[bytes]:
+        return seen_by
+
+    def _actions(self, everyone: NDArray[Any], then: Visibility) -> ByAgent[bytes]:
         """Evaluation hides the actions of those hidden from sight, which could stand in for it."""
         packer = self._action_packer
         if not self._reward_kind and (then.shown or self._narrowed):
@@ -139,31 +152,27 @@ class ViewBuilder:
         elif self._neighbourhood.moving:
             seen = [roster.agents for roster in then.actions]
         else:
-            rows = packer.by_row(everyone)
-            return (_joined(rows, roster, everyone.shape[1]) for roster in then.actions)
-        return (packer.together(gather(each, everyone, packer.periods)) for each in seen)
+            rows = packer.by_agent(everyone)
+            return lambda agent: _joined(rows, then.actions[agent])
+        return lambda agent: packer.together(gather(seen[agent], everyone, packer.periods))
 
-    def _rewards(self, rewards: Rewards, then: Visibility) -> Iterable[bytes | WholeReward | None]:
+    def _rewards(self, rewards: Rewards, then: Visibility) -> ByAgent[bytes | WholeReward | None]:
         mean = self._reward_packer.mean
         match self._reward_kind:
             case "partial":
-                return (mean(rewards, over=roster.agents) for roster in then.rewards)
+                return lambda agent: mean(rewards, over=then.rewards[agent].agents)
             case "own":
-                return (mean(rewards, over=agent[None]) for agent in self._everyone)
-            case "global":
-                return [mean(rewards, over=self._everyone)] * len(rewards)
-        return [None] * len(rewards)
+                return lambda agent: mean(rewards, over=self._everyone[agent, None])
+        of_the_team = mean(rewards, over=self._everyone) if self._reward_kind else None
+        return lambda agent: of_the_team
 
 
-def _joined(rows: list[bytes], roster: Roster, each: int, shown: Shown | None = None) -> bytes:
+def _joined(everyone: list[memoryview], roster: Roster, shown: Shown | None = None) -> bytes:
     """Of everyone's packed rows, those of the agents in a fixed roster, and of no others."""
-    own = [rows[seen * each + n] for seen in roster.agents.ravel().tolist() for n in range(each)]
-    if shown is not None:
-        zeros = bytes(len(rows[0]))
-        own = [
-            row if sent else zeros for row, sent in zip(own, shown.ravel().tolist(), strict=True)
-        ]
-    return b"".join(own)
+    seen = b"".join([everyone[agent] for agent in roster.agents.ravel().tolist()])
+    if shown is None:
+        return seen
+    return (np.frombuffer(seen, np.uint8).reshape(shown.size, -1) * shown.reshape(-1, 1)).tobytes()
 
 
 def _actors_in_view(then: Visibility, agent: int) -> Ids:

@@ -19,7 +19,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from nearsight.kernels import kernel, without_gil, writes
+from nearsight.kernels import kernel, writes
 from nearsight.system.signals import STOP_SIGNALS
 
 NO_CALL, INIT, RESET, STEP = range(4)
@@ -101,7 +101,6 @@ _exit = _libc("_exit", types.void, types.intc)
 
 
 @kernel
-@without_gil
 def _watch(
     state: Annotated[NDArray[np.int64], writes(np.int64, 1)],
     messages: Annotated[NDArray[np.void], writes(_messages.dtype, 1)],

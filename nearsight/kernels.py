@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast, get_args, get_type_hints
 
 import numba
+import numba.extending
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -32,7 +33,8 @@ def writes(dtype: DTypeLike, axes: int) -> object:
 def kernel(function: Function) -> Function:
     """Compile on import, for the annotated types only, and cache the result on disk.
 
-    Compiling on import lets forked agents share one copy of the machine code.
+    Compiling on import lets forked agents share one copy of the machine code. A kernel does not
+    hold the GIL, so threads can run kernels side by side.
     """
     scalars = {int: numba.int64, float: numba.float32, bool: numba.boolean}
     choices = [
@@ -40,22 +42,24 @@ def kernel(function: Function) -> Function:
         for name, hint in get_type_hints(function, include_extras=True).items()
         if name != "return"
     ]
-    signatures = list(itertools.product(*choices))
+    # Arguments that offer the same kinds of number, such as a state and the next, take the same.
+    offers = [tuple(getattr(kind, "dtype", kind) for kind in each) for each in choices]
+    distinct = list(dict.fromkeys(offers))
+    signatures = [
+        tuple(
+            each[picks[distinct.index(offer)]] for each, offer in zip(choices, offers, strict=True)
+        )
+        for picks in itertools.product(*(range(len(offer)) for offer in distinct))
+    ]
     # numba names its cache files after this, and by itself notices only edits to one file.
     function.__qualname__ += f"_{_dependency_hash(function)}"
-    compiled = numba.njit(error_model="numpy", nogil=getattr(function, "nogil", False))(function)
+    compiled = numba.njit(error_model="numpy", nogil=True)(function)
     with contextlib.suppress(RuntimeError):  # With nowhere to write, compile each time.
         compiled.enable_caching()
     for signature in signatures:
         compiled.compile(signature)
     compiled.disable_compile()
     return cast(Function, compiled)
-
-
-def without_gil(function: Function) -> Function:
-    """Put this below `@kernel` to let other threads run meanwhile."""
-    vars(function)["nogil"] = True
-    return function
 
 
 def _dependency_hash(function: Callable[..., Any]) -> str:
@@ -86,6 +90,9 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
 
 
+intrinsic = cast(Callable[[object], Callable[..., Any]], numba.extending.intrinsic)
+"""Mark a helper that is written in LLVM's instructions."""
+
 Key = Annotated[Any, numba.uint64]
 Keys = Annotated[NDArray[np.uint64], reads(np.uint64, 1)]
 Floats = Annotated[NDArray[np.float32], reads(np.float32, 1)]
@@ -109,13 +116,28 @@ def scramble(bits: Key) -> Key:
 
 
 @inline
-def draw(key: Key, counter: int) -> tuple[Any, Any]:
-    """Two uniform numbers in [0, 1). Draws share no state, so loops over them vectorise."""
-    bits = scramble(key + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15))
-    unit = np.float32(2.0**-24)
-    first = np.int32(bits >> np.uint64(40))
-    second = np.int32(bits & np.uint64(0xFFFFFF))
-    return np.float32(first) * unit, np.float32(second) * unit
+def random_bits(key: Key, counter: int) -> Key:
+    """Draws share no state, so loops over them vectorise, and threads can share the work."""
+    return scramble(key + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15))
+
+
+@inline
+def uniform(bits: np.uint32) -> Any:
+    """A number in [0, 1). Near zero it has steps of 2⁻³¹, so rare events keep their probability."""
+    return np.float32(np.int32(bits >> np.uint32(1))) * np.float32(2.0**-31 * (1 - 2.0**-24))
+
+
+@inline
+def draw(key: Key, counter: int) -> Any:
+    return uniform(np.uint32(random_bits(key, counter)))
+
+
+@inline
+def fill_with_bits(block: NDArray[np.uint32], key: Key, first: int) -> None:
+    """Bits for `uniform`, at half the cost of `draw`. The block's length and `first` are even."""
+    words = block.view(np.uint64)
+    for place in range(len(words)):
+        words[place] = random_bits(key, first // 2 + place)
 
 
 @inline

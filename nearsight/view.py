@@ -1,11 +1,12 @@
 """What an agent perceives. The last axis of every array runs over the copies of the world."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearsight.bitpack import PackedMeans, PackedRows
 from nearsight.kernels import Flags, Floats, reads
 
 NOBODY = -1
@@ -18,6 +19,26 @@ AnyStates = Annotated[NDArray[Any], reads(np.uint8, 3), reads(np.uint16, 3), rea
 Actions = Annotated[NDArray[np.uint8], reads(np.uint8, 1)]
 Allowed = Annotated[NDArray[np.bool_], reads(np.bool_, 2)]
 JointActions = Annotated[NDArray[np.uint8], reads(np.uint8, 2)]
+
+
+Array = TypeVar("Array")
+
+
+class _UnpackedOnUse(Generic[Array]):
+    """A field as an array. It stays packed until then, since tables can read it as it came."""
+
+    def __init__(self, field: str) -> None:
+        self._field = field
+
+    def __get__(self, owner: object, kind: type) -> Array:
+        if owner is None:  # As help() asks.
+            return self  # type: ignore[return-value]
+        if isinstance(numbers := getattr(owner, self._field), PackedRows):
+            setattr(owner, self._field, numbers := numbers.unpacked())
+        return numbers  # type: ignore[no-any-return]
+
+    def __set__(self, owner: object, array: Array) -> None:
+        setattr(owner, self._field, array)
 
 
 @dataclass(slots=True)
@@ -52,7 +73,8 @@ class View:
     """What an agent sees before it acts."""
 
     roster: Roster
-    states: AnyStates
+    state_rows: AnyStates | PackedRows
+    states = _UnpackedOnUse[AnyStates]("state_rows")
     """[slot, variable, copy]. Zero in empty slots."""
     allowed: Allowed | None = None
     """[action, copy]: the actions that may be taken. None allows all."""
@@ -61,7 +83,7 @@ class View:
 
     @property
     def copies(self) -> int:
-        copies: int = self.states.shape[2]
+        copies: int = self.state_rows.shape[2]
         return copies
 
     def select(self, copies: NDArray[np.intp]) -> "View":
@@ -79,7 +101,8 @@ class Joint:
     """The actions of the agents that were in sight when they chose them."""
 
     roster: Roster
-    actions: NDArray[Any]
+    action_rows: NDArray[Any] | PackedRows
+    actions = _UnpackedOnUse[NDArray[Any]]("action_rows")
     """[slot, copy], or [slot, number, copy] in a world with real actions. Zero in empty slots."""
 
     def own(self) -> "Joint":
@@ -94,7 +117,8 @@ class Outcome:
     """What followed an action."""
 
     joint: Joint
-    reward: Floats
+    reward_row: Floats | PackedMeans
+    reward = _UnpackedOnUse[Floats]("reward_row")
     """Zero during evaluation, when no rewards are sent."""
     discount: Floats | float
     """The weight of what comes next: zero where the world has terminated, else its discount."""

@@ -15,6 +15,7 @@ from nearsight.kernels import reads
 from nearsight.settings.validation import Section
 from nearsight.specs import OwnActions, Variable
 from nearsight.view import AnyStates
+from nearsight.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,8 @@ class World(ABC):
     slow: ClassVar[bool] = False
     """Whether a step takes so long that its `defaults` should win over a learner's."""
     layout: Layout
+    workers = Workers()
+    """Threads among which a step may share its copies, if the result stays the same."""
 
     @abstractmethod
     def __init__(self, settings: Any) -> None:
@@ -146,8 +149,8 @@ class World(ABC):
         """Settings that suit this world, by dotted key. The user's own settings win."""
         return {}
 
-    def use_workers(self, count: int) -> None:  # noqa: B027 - most worlds need none
-        """From now on it may step its copies in this many processes, with the same results."""
+    def use_workers(self, workers: Workers) -> None:
+        self.workers = workers
 
     def model(self) -> Sequence[LocalModel] | None:
         """The exact dynamics, one part per agent, for worlds that `nearsight solve` can solve."""

@@ -36,6 +36,15 @@ class Controller:
         start, choice, move = map(normalised, tables)
         return replace(self, start=start, choice=choice, move=move)
 
+    def part(self, matrices: NDArray[np.intp]) -> Self:
+        """With only some of δ's matrices, numbered with the observation fastest."""
+        return replace(self, move=self.move.reshape(-1, *self.move.shape[2:])[None, matrices])
+
+    def with_part(self, matrices: NDArray[np.intp], part: Self) -> Self:
+        move = self.move.copy()
+        move.reshape(-1, *move.shape[2:])[matrices] = part.move[0]
+        return replace(part, move=move)
+
     def noisy(self, noise: float) -> Self:
         """This controller, but with that probability of a random action at each decision."""
         return replace(self, choice=(1 - noise) * self.choice + noise / self.choice.shape[1])

@@ -5,14 +5,17 @@ They follow the paper's supplement, with equation 2 corrected as docs/poem.md ex
 """
 
 import functools
-from dataclasses import dataclass
-from typing import Annotated
+import math
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from agent.controllers.controller import Controller, Probabilities
-from agent.controllers.lanes import (
+from agent.controllers.logs import Log
+from agent.indexing import state_indices
+from agent.lanes import (
     LANES,
     load,
     padded,
@@ -23,8 +26,6 @@ from agent.controllers.lanes import (
     where,
     zeros,
 )
-from agent.controllers.logs import Log
-from agent.indexing import state_indices
 from nearsight.kernels import kernel, reads, writes
 from nearsight.specs import Brief
 
@@ -45,16 +46,30 @@ SMALLEST = 1e-300
 
 @dataclass(frozen=True)
 class Histories:
-    observed: Observations
+    moves: Observations
+    """Which of δ's matrices each decision follows: the one for the last action and what it saw."""
     actions: LoggedActions
     probabilities: Logged
     """b: the logged probability of each action, or zero where there was no decision."""
 
     @classmethod
-    def of(cls, log: Log, brief: Brief) -> "Histories":
+    def of(cls, log: Log, brief: Brief) -> Self:
         values = np.ascontiguousarray(log.states.reshape(log.actions.size, -1).T)
         observed = state_indices(brief.variables, values).reshape(log.actions.shape)
-        return cls(observed, log.actions, log.chances)
+        observations = math.prod(variable.size for variable in brief.variables)
+        return cls.observing(observed, observations, log.actions, log.chances)
+
+    @classmethod
+    def observing(
+        cls, observed: Observations, observations: int, actions: LoggedActions, chances: Logged
+    ) -> Self:
+        return cls(_moves(observed, observations, actions, chances), actions, chances)
+
+    def compacted(self) -> tuple[NDArray[np.intp], Self]:
+        """The matrices that occur, and these histories for a controller that has only those."""
+        occurs = np.bincount(self.moves.ravel()) > 0
+        numbers = (np.cumsum(occurs) - 1).astype(np.uint32)
+        return np.flatnonzero(occurs), replace(self, moves=numbers[self.moves])
 
 
 class Forward:
@@ -63,7 +78,7 @@ class Forward:
     def __init__(self, controller: Controller, histories: Histories) -> None:
         self.controller, self._probabilities = controller, histories.probabilities
         start, self._choice = padded(controller.start), padded(controller.choice.T)
-        self._data = histories.observed, histories.actions, histories.probabilities
+        self._data = histories.moves, histories.actions, histories.probabilities
         self.alpha = room_for(*histories.actions.shape, len(start))
         self.c = np.ones(histories.actions.shape)
         model = start, self._choice, padded(controller.move)
@@ -94,19 +109,33 @@ class Forward:
 
 
 @kernel
+def _moves(
+    observed: Observations, observations: int, actions: LoggedActions, probabilities: Logged
+) -> Observations:
+    moves = np.zeros(observed.shape, np.uint32)
+    for episode in range(len(moves)):
+        last_action = 0
+        for tick in range(moves.shape[1]):
+            if probabilities[episode, tick]:
+                moves[episode, tick] = last_action * observations + observed[episode, tick]
+                last_action = actions[episode, tick]
+    return moves
+
+
+@kernel
 def _forward(
     start: Vector,
     choice: Matrix,
     move: Moves,
-    observed: Observations,
+    followed: Observations,
     actions: LoggedActions,
     probabilities: Logged,
     alpha: Sums,
     c: Annotated[Probabilities, writes(np.float64, 2)],
 ) -> None:
     """α_τ(j) ∝ Σ_i α_τ-1(i) δ(i, m_τ-1, o_τ, j) λ(j, m_τ), and c_τ is what it summed to."""
-    (episodes, ticks), (_, observations, nodes, width) = actions.shape, move.shape
-    latest, last_action = np.full(episodes, NONE), np.zeros(episodes, np.uint8)
+    (episodes, ticks), (_, _, nodes, width) = actions.shape, move.shape
+    latest = np.full(episodes, NONE)
     for first in range(0, episodes, INTERLEAVED_EPISODES):
         for tick in range(ticks):
             for episode in range(first, min(first + INTERLEAVED_EPISODES, episodes)):
@@ -114,7 +143,7 @@ def _forward(
                 if not probabilities[e, t]:
                     continue
                 m, before, now = actions[e, t], latest[e], (episode * ticks + tick) * width
-                row = (last_action[e] * observations + observed[e, t]) * nodes
+                row = followed[e, t] * nodes
                 sums = spread(0.0)
                 for block in range(width // LANES):
                     j = block * LANES
@@ -128,14 +157,14 @@ def _forward(
                 scale = spread(1 / probability if probability else 0.0)
                 for block in range(width // LANES):
                     store(alpha, now + block * LANES, load(alpha, now + block * LANES) * scale)
-                c[e, t], latest[e], last_action[e] = probability, now, m
+                c[e, t], latest[e] = probability, now
 
 
 @kernel
 def _backward(
     choice: Matrix,
     back: Moves,
-    observed: Observations,
+    followed: Observations,
     actions: LoggedActions,
     probabilities: Logged,
     alpha: Vector,
@@ -151,9 +180,9 @@ def _backward(
     that order too, and the caller must still multiply them by δ. `ahead` holds λ B_τ+1 / c_τ+1 for
     each episode, and has one more row for working in.
     """
-    (episodes, ticks), (_, observations, nodes, width) = actions.shape, back.shape
+    (episodes, ticks), (_, _, nodes, width) = actions.shape, back.shape
     future = ahead[episodes * width :]  # λ B_τ
-    earned, next_observed = np.zeros(episodes), np.zeros(episodes, np.uint32)
+    earned, next_move = np.zeros(episodes), np.zeros(episodes, np.uint32)
     for first in range(0, episodes, INTERLEAVED_EPISODES):
         for ago in range(ticks):
             for episode in range(first, min(first + INTERLEAVED_EPISODES, episodes)):
@@ -162,14 +191,11 @@ def _backward(
                 if not probabilities[e, t]:
                     continue
                 now, own = (episode * ticks + ticks - 1 - ago) * width, episode * width
-                row, chosen = (
-                    (actions[e, t] * observations + next_observed[e]) * nodes,
-                    actions[e, t] * width,
-                )
+                row, chosen = next_move[e] * nodes, actions[e, t] * width
                 for block in range(width // LANES):
                     i = block * LANES
                     shares, onward = load(alpha, now + i), spread(earned[e])
-                    for j in range(nodes):
+                    for j in range(nodes if total(shares) else 0):
                         on, place = ahead[np.uint64(own + j)], (row + j) * width + i
                         if on:
                             onward = onward + spread(on) * load(back, place)
@@ -180,4 +206,4 @@ def _backward(
                 scale = spread(1 / c[e, t] if c[e, t] else 0.0)
                 for block in range(width // LANES):
                     store(ahead, own + block * LANES, load(future, block * LANES) * scale)
-                earned[e], next_observed[e] = 0.0, observed[e, t]
+                earned[e], next_move[e] = 0.0, followed[e, t]

@@ -11,7 +11,7 @@ from agent.indexing import state_indices
 from agent.tables.fingerprints import entry_keys
 from agent.tables.key_index import ABSENT, BYTES_PER_KEY, KeyIndex
 from nearsight.errors import BadInput
-from nearsight.kernels import Floats, Indices, kernel, reads, sample_index, writes
+from nearsight.kernels import Floats, Indices, Key, draw, fresh_key, kernel, reads, writes
 from nearsight.learner import OUT_OF_MEMORY, Arrays, Episode, Learner
 from nearsight.settings.experiment import Experiment
 from nearsight.settings.validation import Section
@@ -22,14 +22,17 @@ MOST_POLICY_ENTRIES = 2**22
 MOST_CHANGE = 1.0
 """The most that a logit moves in an episode. Large gradients would fix the policy at once."""
 
-Matrix = Annotated[NDArray[np.float64], reads(np.float64, 2)]
+LEAST_WEIGHT = 1e-30
+"""So that some action is likely even where all the preferred ones are forbidden."""
+
+Matrix = Annotated[NDArray[np.float32], reads(np.float32, 2)]
 
 
 class Step(NamedTuple):
     view: View
     own_state: Indices
     policy: Matrix
-    """[copy, action]"""
+    """[action, copy]"""
     outcome: Outcome
 
 
@@ -62,12 +65,14 @@ class ActorCritic(Learner):
     async def play(self, episode: Episode) -> None:
         history: list[Step] = []
         everywhere = np.ones((len(self.brief.actions), episode.view.copies), np.bool_)
+        weights = np.exp(self._preferences - self._preferences.max(axis=1, keepdims=True))
+        weights = np.ascontiguousarray(weights.T.clip(min=LEAST_WEIGHT), np.float32)
         while not episode.over:
             view = episode.view
             own_state = state_indices(self.brief.variables, view.states[0])
             allowed = everywhere if view.allowed is None else view.allowed
-            policy = _softmax(self._preferences, own_state, allowed)
-            outcome = await episode.act(*_sample(policy, episode.rng.random(view.copies)))
+            policy = _normalised(weights, own_state, allowed)
+            outcome = await episode.act(*_sample(policy, fresh_key(episode.rng)))
             if episode.learning:
                 history.append(Step(view, own_state, policy, outcome))
         if not history:
@@ -124,29 +129,39 @@ def _td_update(
 
 
 @kernel
-def _softmax(preferences: Matrix, states: Indices, allowed: Allowed) -> Matrix:
-    policy = np.empty((len(states), len(allowed)))
-    for copy, state in enumerate(states):
-        highest, total = -np.inf, 0.0
-        for action in range(len(allowed)):
-            policy[copy, action] = preferences[state, action] if allowed[action, copy] else -1e30
-            highest = max(highest, policy[copy, action])
-        for action in range(len(allowed)):
-            policy[copy, action] = np.exp(policy[copy, action] - highest)
-            total += policy[copy, action]
-        for action in range(len(allowed)):
-            policy[copy, action] /= total
+def _normalised(weights: Matrix, states: Indices, allowed: Allowed) -> Matrix:
+    """The softmax over the allowed actions, given each one's weight as [action, state]."""
+    policy, totals = np.empty(allowed.shape, np.float32), np.zeros(len(states), np.float32)
+    for action in range(len(policy)):
+        own, by_state = policy[action], weights[action]
+        for copy in range(len(states)):
+            own[copy] = by_state[states[copy]]
+        for copy in range(len(states)):
+            own[copy] = own[copy] if allowed[action, copy] else np.float32(0)
+            totals[copy] += own[copy]
+    for own in policy:
+        for copy in range(len(states)):
+            own[copy] /= max(totals[copy], np.float32(LEAST_WEIGHT))
     return policy
 
 
 @kernel
-def _sample(
-    policy: Matrix, draws: Annotated[NDArray[np.float64], reads(np.float64, 1)]
-) -> tuple[Actions, Floats]:
-    actions, probabilities = np.zeros(len(draws), np.uint8), np.empty(len(draws), np.float32)
-    for copy in range(len(draws)):
-        actions[copy] = sample_index(policy[copy], draws[copy])
-        probabilities[copy] = policy[copy, actions[copy]]
+def _sample(policy: Matrix, key: Key) -> tuple[Actions, Floats]:
+    """Rounding cannot make it choose an action whose probability is zero."""
+    copies = policy.shape[1]
+    actions, probabilities = np.zeros(copies, np.uint8), np.ones(copies, np.float32)
+    marks = np.empty(copies, np.float32)
+    for copy in range(copies):
+        marks[copy] = draw(key, copy)
+    for action in range(len(policy)):
+        own = policy[action]
+        for copy in range(copies):
+            reached = (marks[copy] >= 0) & (own[copy] > 0)
+            so_far = actions[copy], probabilities[copy]
+            actions[copy], probabilities[copy] = (
+                (np.uint8(action), own[copy]) if reached else so_far
+            )
+            marks[copy] -= own[copy]
     return actions, probabilities
 
 
@@ -161,6 +176,6 @@ def _add_policy_gradient(
 ) -> None:
     """θ += η γ^t Σ_j Q_j(t) ∇log π(a_t | s_t), for each copy."""
     for copy, state in enumerate(states):
-        for action in range(policy.shape[1]):
-            score = (action == taken[copy]) - policy[copy, action]
+        for action in range(len(policy)):
+            score = (action == taken[copy]) - policy[action, copy]
             preferences[state, action] += step * worth[copy] * score

@@ -24,7 +24,7 @@ async def q_learning(episode: Episode, q: QFunction[Any], exploration: float) ->
         outcome = await episode.act(episode.explore(q.best_action(state), exploration))
         next_state = q.rows(outcome.view, episode.learning)
         if episode.learning and all_last_one_tick(view, outcome):
-            q.update(state, view, outcome.joint, q.backup(outcome, next_state))
+            q.learn(state, view, outcome, next_state)
         elif episode.learning:
             entries = q.chosen_entries(state, view, outcome.joint)
             if not q.full:

@@ -1,5 +1,6 @@
 """Sparse Cooperative Q-learning with max-plus (Kok and Vlassis, 2006)."""
 
+import functools
 import math
 from collections import deque
 from typing import Annotated, Any, ClassVar, NamedTuple
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from agent.exploration import ExploringSettings
-from agent.indexing import mixed_radix, place_values, state_indices
+from agent.indexing import mixed_radix, place_values
 from agent.tables.update_rule import ENTRY, HalvesAfter, StepSettings, q_update
 from nearsight.errors import BadInput
 from nearsight.kernels import Flags, Indices, kernel, reads
@@ -20,6 +21,9 @@ from nearsight.specs import Brief
 from nearsight.view import Actions, Letter, Outcome, View
 
 Values = NDArray[np.float32]
+ByAction = Annotated[Values, reads(np.float32, 2)]
+"""[action, copy]"""
+NOTHING_HEARD = np.zeros((0, 0), np.float32)
 Pairs = dict[int, Indices]
 """For each link, the number of both ends' states in each copy."""
 Ahead = dict[int, Values]
@@ -33,17 +37,17 @@ async def coordinate(episode: Episode, payoffs: dict[int, Values], rounds: int) 
     only say what the sender's other links make of each of its actions. On a tree the answer is
     exact once `rounds` + 1 reaches the diameter. A letter that is lost or late changes nothing.
     """
-    offers = {other: payoff.max(axis=1) for other, payoff in payoffs.items()}
+    offers = {other: _offer(payoff, NOTHING_HEARD) for other, payoff in payoffs.items()}
     for _ in range(rounds):
-        total = sum(offers.values())
-        elsewhere = {other: total - offer for other, offer in offers.items()}
-        # Only differences matter, and round a loop the sums would grow without end.
-        differences = {to: sums - sums.max(axis=0) for to, sums in elsewhere.items()}
-        for letter in await episode.talk(differences, "offer"):
+        total = functools.reduce(np.add, offers.values())
+        elsewhere = {other: _from_other_links(total, offer) for other, offer in offers.items()}
+        for letter in await episode.talk(elsewhere, "offer"):
             if not letter.late:
-                offer = (payoffs[letter.sender][:, : len(letter.data)] + letter.data).max(axis=1)
-                offers[letter.sender] = np.where(letter.arrived, offer, offers[letter.sender])
-    return _best_rows(np.add.reduce(list(offers.values())))
+                offer = _offer(payoffs[letter.sender], letter.data)
+                if not letter.arrived.all():
+                    offer = np.where(letter.arrived, offer, offers[letter.sender])
+                offers[letter.sender] = offer
+    return _best_rows(functools.reduce(np.add, offers.values()))
 
 
 class HalfUpdate(NamedTuple):
@@ -74,8 +78,8 @@ class MaxPlus(Learner):
 
     def __init__(self, brief: Brief, settings: Settings) -> None:
         super().__init__(brief, settings)
-        states = math.prod(variable.size for variable in brief.variables)
-        self._shape = len(brief.actions), brief.most_actions, states**2
+        self._states = math.prod(variable.size for variable in brief.variables)
+        self._shape = len(brief.actions), brief.most_actions, self._states**2
         self._links: dict[int, NDArray[np.void]] = {}
 
     async def play(self, episode: Episode) -> None:
@@ -99,9 +103,7 @@ class MaxPlus(Learner):
                 await self._learn(episode, awaiting_mail)
 
     async def _greedy(self, episode: Episode, pairs: Pairs) -> Actions:
-        payoffs = {
-            other: self._links[other]["value"].take(pair, axis=2) for other, pair in pairs.items()
-        }
+        payoffs = {other: _payoffs(self._links[other], pair) for other, pair in pairs.items()}
         if self.brief.id not in payoffs:
             return await coordinate(episode, payoffs, self.settings.rounds)
         for _ in range(self.settings.rounds):
@@ -163,9 +165,10 @@ class MaxPlus(Learner):
             q_update(self._links[letter.sender].ravel(), visited, target, *self.settings.rates)
 
     def _pairs(self, view: View, slots: dict[int, int]) -> Pairs:
-        both = self.brief.variables * 2
+        strides = place_values(*[variable.size for variable in self.brief.variables])
+        own = mixed_radix(view.states[0], strides)
         return {
-            other: state_indices(both, np.concatenate([view.states[0], view.states[slot]]))
+            other: mixed_radix(view.states[slot], strides, own, self._states)
             for other, slot in slots.items()
         }
 
@@ -194,7 +197,46 @@ class MaxPlus(Learner):
 
 
 @kernel
-def _best_rows(values: Annotated[Values, reads(np.float32, 2)]) -> Actions:
+def _payoffs(link: Annotated[NDArray[np.void], reads(ENTRY, 3)], pairs: Indices) -> Values:
+    payoffs = np.empty((*link.shape[:2], len(pairs)), np.float32)
+    for own, theirs in np.ndindex(link.shape[:2]):
+        by_pair, by_copy = link[own, theirs], payoffs[own, theirs]
+        for copy in range(len(pairs)):
+            by_copy[copy] = by_pair[pairs[copy]]["value"]
+    return payoffs
+
+
+@kernel
+def _offer(payoff: Annotated[Values, reads(np.float32, 3)], heard: ByAction) -> ByAction:
+    """For each own action: the most that this link and all beyond it can add."""
+    if len(heard) > payoff.shape[1]:
+        raise ValueError("a letter names more actions than any agent has")
+    offer = np.full((len(payoff), payoff.shape[2]), -np.inf, np.float32)
+    for own in range(len(payoff)):
+        for theirs in range(len(heard) or payoff.shape[1]):
+            best, link = offer[own], payoff[own, theirs]
+            for copy in range(len(best)):
+                beyond = heard[theirs, copy] if len(heard) else np.float32(0)
+                best[copy] = max(best[copy], link[copy] + beyond)
+    return offer
+
+
+@kernel
+def _from_other_links(total: ByAction, offer: ByAction) -> ByAction:
+    """Only differences matter, and round a loop the sums would grow without end."""
+    sums, highest = np.empty_like(total), np.full(total.shape[1], -np.inf, np.float32)
+    for action in range(len(sums)):
+        for copy in range(len(highest)):
+            sums[action, copy] = total[action, copy] - offer[action, copy]
+            highest[copy] = max(highest[copy], sums[action, copy])
+    for action in range(len(sums)):
+        for copy in range(len(highest)):
+            sums[action, copy] -= highest[copy]
+    return sums
+
+
+@kernel
+def _best_rows(values: ByAction) -> Actions:
     """argmax(axis=0), which numpy does one column at a time."""
     rows, best = np.zeros(values.shape[1], np.uint8), values[0].copy()
     for row in range(1, len(values)):

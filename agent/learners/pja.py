@@ -19,7 +19,6 @@ class PJA(Tabular):
             outcome = await episode.act(action)
             next_state = q.rows(outcome.view, episode.learning)
             if episode.learning:
-                target = q.backup(outcome, next_state)  # r + γ max Q(s', ·)
-                # Q += α (target - Q), which is q_update in agent/tables/update_rule.py
-                q.update(state, view, outcome.joint, target)
+                # Q(s, a) += α (r + γ max Q(s', ·) − Q(s, a)), where a is the visible joint action
+                q.learn(state, view, outcome, next_state)
             view, state = outcome.view, next_state

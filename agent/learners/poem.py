@@ -89,17 +89,21 @@ class PoEM(ControllerLearner):
         if self._batches_playing or not self._fresh:
             return
         log, self._fresh = Log.joined(self._fresh), []
-        histories = Histories.of(log, self.brief)
+        # Most pairs of an action and an observation never occur, and no update would move them.
+        occurring, histories = Histories.of(log, self.brief).compacted()
+        part = self.controller.part(occurring)
         for _ in range(self.settings.updates):
-            update = self._update(em.Centred)
-            update.add(*await self._weigh(episode, histories), log.rewards)
-            self.controller = update.result()
+            update = self._update(part, em.Centred)
+            update.add(*await self._weigh(episode, part, histories), log.rewards)
+            part = update.result()
+        self.controller = self.controller.with_part(occurring, part)
 
     async def _train_offline(self, episode: Episode, log: Log) -> None:
         """Update each agent once on the whole log, unless the weights collapse first."""
         if not episode.progress:
             self.controller = self._near_the_log(log, episode.rng)
-        update = self._update(offline.CentredOnLogs)
+        assert self.controller
+        update = self._update(self.controller, offline.CentredOnLogs)
         if not await self._weigh_log(episode, log, update):
             return
         if not isinstance(update, offline.CentredOnLogs):
@@ -117,11 +121,14 @@ class PoEM(ControllerLearner):
 
     async def _weigh_log(self, episode: Episode, log: Log, update: em.Update | None) -> bool:
         """Weigh the log in batches, in step with the others. Return whether the weights held."""
+        assert self.controller
         effective = []
         count = max(FEWEST_BATCHES, math.ceil(len(log) / episode.view.copies))
         for episodes in np.array_split(np.arange(len(log)), count):
             batch = log.select(episodes)
-            forward, weights = await self._weigh(episode, Histories.of(batch, self.brief))
+            forward, weights = await self._weigh(
+                episode, self.controller, Histories.of(batch, self.brief)
+            )
             effective.append(weights.effective_episodes())
             if update:
                 update.add(forward, weights, batch.rewards)
@@ -129,17 +136,17 @@ class PoEM(ControllerLearner):
         self.exhausted = in_all < self.settings.fewest_episodes and COLLAPSED
         return not self.exhausted
 
-    def _update(self, centred: type[em.Update]) -> em.Update:
-        assert self.controller
+    def _update(self, controller: Controller, centred: type[em.Update]) -> em.Update:
         if self.settings.update == "centred":
-            return centred(self.controller)
+            return centred(controller)
         # Ticks after an episode's end earn zero, so R_min must not be above that.
-        return em.Plain(self.controller, min(self.brief.reward_range[0], 0))
+        return em.Plain(controller, min(self.brief.reward_range[0], 0))
 
-    async def _weigh(self, episode: Episode, histories: Histories) -> tuple[Forward, em.Weights]:
+    async def _weigh(
+        self, episode: Episode, controller: Controller, histories: Histories
+    ) -> tuple[Forward, em.Weights]:
         """Exchange importance ratios. Summing them in order of id gives all the same weights."""
-        assert self.controller
-        forward = Forward(self.controller, histories)
+        forward = Forward(controller, histories)
         own = forward.log_ratios()
         # A letter has a column for each copy, so further episodes go in further rows.
         (episodes, ticks), copies = own.shape, episode.view.copies

@@ -29,7 +29,7 @@ class TabularSettings(ExploringSettings, StepSettings):
         default_factory=lambda: [60, 1500]
     )
     table: Storage = "auto"
-    factored_step: Step = 0.01
+    factored_step: Step = 0.03
 
 
 class Tabular(Learner):

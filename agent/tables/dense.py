@@ -8,13 +8,17 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.indexing import NO_ROWS, mixed_radix, place_values
+from agent.indexing import mixed_radix, place_values
+from agent.tables.q_function import backup
 from agent.tables.q_table import UNTRIED, QTable, TableOptions
-from agent.tables.update_rule import ENTRY, Entries
-from nearsight.kernels import Floats, Indices, inline, kernel, reads, writes
+from agent.tables.update_rule import ENTRY, Entries, is_quicker_to_scan, move_noted, note_visit
+from nearsight.bitpack import UNPACKED, Bytes, PackedMeans, quotients, rows_and_bits, weighted_sums
+from nearsight.kernels import BLOCK, Floats, Indices, inline, kernel, reads, writes
 from nearsight.learner import Arrays
 from nearsight.specs import Brief, Sight
-from nearsight.view import Actions, Joint, View
+from nearsight.view import Actions, Joint, Outcome, View
+
+NO_REWARDS, NO_SUMS = np.zeros(0, np.float32), np.zeros((0, 0), np.uint8)
 
 
 class ViewShape(NamedTuple):
@@ -52,6 +56,7 @@ class DenseTable(QTable):
             np.arange(self._width) // max(self._action_strides[0], 1) % options.brief.most_actions
         )
         self._own_action = own_part.astype(np.uint8)
+        self._rates = options.steps.rates
 
     @staticmethod
     def shape(options: TableOptions, seen: ViewShape) -> tuple[int, int]:
@@ -69,10 +74,20 @@ class DenseTable(QTable):
         return self.size(len(self.best_values), self._width)
 
     def rows(self, view: View, grow: bool) -> Indices:
-        return mixed_radix(view.states.reshape(-1, view.copies), self._state_strides, NO_ROWS, 0)
+        return mixed_radix(view.state_rows, self._state_strides)
 
     def _visit(self, rows: Indices, view: View, joint: Joint) -> Indices:
-        return mixed_radix(joint.actions, self._action_strides, rows, self._width)
+        return mixed_radix(joint.action_rows, self._action_strides, rows, self._width)
+
+    def learn(self, rows: Indices, view: View, outcome: Outcome, next_rows: Indices) -> None:
+        """One pass over the copies, in blocks, keeps all the work in the cache."""
+        if view.deciding is not None or not isinstance(outcome.discount, float):
+            return super().learn(rows, view, outcome, next_rows)
+        actions, bits = rows_and_bits(outcome.joint.action_rows)
+        taken = actions, bits, self._action_strides, rows, self._width
+        ahead = outcome.discount, self.best_values, next_rows
+        moved = _learn(self.entries, *taken, *_reward(outcome), *ahead, *self._rates)
+        return self._refresh_best(moved)
 
     def _refresh_best(self, moved: Indices) -> None:
         _refresh(moved, self.entries, self._own_action, self.best_values, self.best_actions)
@@ -113,6 +128,47 @@ def _by_id(agents: NDArray[np.int16], sizes: NDArray[Any]) -> Indices:
     order, strides = np.argsort(agents), np.empty(sizes.shape, np.uint32)
     strides[order] = place_values(*sizes[order].ravel().tolist()).reshape(sizes.shape)
     return (strides * (sizes > 1)).ravel()
+
+
+def _reward(outcome: Outcome) -> tuple[Floats, Bytes, int, float]:
+    """As `_learn` takes it: either as it is, or as packed sums with their divisor."""
+    if isinstance(given := outcome.reward_row, PackedMeans):
+        return NO_REWARDS, given.rows, given.bits, given.divisor
+    return given, NO_SUMS, UNPACKED, 0.0
+
+
+_backup = inline(backup)
+
+
+@kernel
+def _learn(
+    entries: Entries,
+    actions: Bytes,
+    action_bits: int,
+    strides: Indices,
+    rows: Indices,
+    width: int,
+    rewards: Floats,
+    sums: Bytes,
+    sum_bits: int,
+    divisor: float,
+    discount: float,
+    best_values: Floats,
+    next_rows: Indices,
+    first_step: float,
+    halves_after: float,
+    hysteresis: float,
+) -> Indices:
+    scan = is_quicker_to_scan(entries, len(rows))
+    block = BLOCK if scan else len(rows)
+    for start in range(0, len(rows), block):
+        stop, ahead = min(start + block, len(rows)), next_rows[start:]
+        visited = weighted_sums(actions, action_bits, strides, rows, width, start, stop)
+        reward = quotients(sums, sum_bits, divisor, start, stop) if divisor else rewards[start:]
+        for copy in range(len(visited)):
+            target = _backup(reward[copy], discount, best_values[ahead[copy]])
+            note_visit(entries, visited[copy], target, hysteresis)
+    return move_noted(entries, visited, scan, first_step, halves_after)
 
 
 @inline

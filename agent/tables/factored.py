@@ -6,6 +6,7 @@ Its size is linear in the number of neighbours. It leaves their actions out, sin
 agent would count on the others to do what suits it.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Annotated, NamedTuple
 
@@ -13,30 +14,35 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from agent.tables.fingerprints import SlotKeys, slot_keys, state_keys
-from agent.tables.key_index import ABSENT, BYTES_PER_KEY, KeyIndex
+from agent.lanes import LANES, add_pair, load, store
+from agent.tables.fingerprints import state_keys
+from agent.tables.key_index import ABSENT, BYTES_PER_KEY
 from agent.tables.q_function import EntryKeys, QFunction
 from agent.tables.q_table import QTable
+from agent.tables.terms import TermIndex, Terms
 from nearsight.kernels import Floats, kernel, reads, writes
 from nearsight.learner import Arrays
-from nearsight.specs import EVERYONE, Brief
+from nearsight.specs import Brief
 from nearsight.view import Actions, Allowed, Joint, View
 
 Step = Annotated[float, Field(gt=0, le=1)]
-Terms = Annotated[NDArray[np.uint32], reads(np.uint32, 2)]
-"""[slot, copy]: the row of weights that each slot adds to the value."""
 Weights = Annotated[NDArray[np.float32], writes(np.float32, 2)]
 ActionValues = Annotated[NDArray[np.float32], reads(np.float32, 2)]
 """[action, copy]"""
 
-StepSize = Callable[[float], float]
-"""By the share of training that is done."""
+Fading = Callable[[float], float]
+"""What is left of the step, by the share of training that is done."""
+PENDING = np.dtype([("shares", np.float32), ("visits", np.float32)])
+"""What one tick's copies have found about a weight. Zero between updates."""
+LARGEST_STEP = 0.5
+SUMMED = 512
+"""The sums of this many copies fit in the nearest cache."""
 NO_MASK, NO_BASE = np.ones((0, 0), np.bool_), np.zeros((0, 0), np.float32)
 
 
-def faded(step: float, progress: float) -> float:
+def late_fading(progress: float) -> float:
     """Late in training the step falls, or the last few updates would decide the policy."""
-    return float(step * np.interp(progress, (0.8, 0.95), (1, 0.05)))
+    return float(np.interp(progress, (0.8, 0.95), (1, 0.05)))
 
 
 class Sums(NamedTuple):
@@ -51,27 +57,36 @@ class Sums(NamedTuple):
 class FactoredValue(QFunction[Sums]):
     kind = "factored"
 
-    def __init__(self, brief: Brief, step: StepSize, base: QTable | None = None) -> None:
+    def __init__(
+        self,
+        brief: Brief,
+        step: float,
+        largest_step: float = LARGEST_STEP,
+        fading: Fading = late_fading,
+        base: QTable | None = None,
+    ) -> None:
         """The terms are added to the values of `base`: a narrower table, which learns no more.
 
         One more term, over that table's whole view, corrects what pair terms cannot.
         """
         self._brief, self._step, self._base = brief, step, base
-        self._term_bytes = BYTES_PER_KEY + 4 * len(brief.actions)
-        capacity = min(brief.memory_limit // self._term_bytes, 2**30)
-        self._index = KeyIndex(capacity)
-        self._weights = np.zeros((capacity + 1, len(brief.actions)), np.float32)
+        self._damping, self._fading = step / largest_step, functools.lru_cache(1)(fading)
+        self._term_bytes = BYTES_PER_KEY + (4 + PENDING.itemsize) * len(brief.actions)
+        capacity = min(brief.memory_limit // self._term_bytes, 2**31 // len(brief.actions))
+        self._index = TermIndex(capacity, brief)
+        # The spare rows let a whole vector be read from the last one.
+        self._weights = np.zeros((capacity + LANES, len(brief.actions)), np.float32)
+        self._pending = np.zeros(self._weights.size, PENDING)
 
     @property
     def memory(self) -> int:
         return self._index.count * self._term_bytes
 
     def rows(self, view: View, grow: bool) -> Sums:
-        keys = _paired(slot_keys(view, EVERYONE, self._brief.relative))
+        terms = self._index.terms(view, grow)
         if self._base:
             narrow_view = state_keys(view, self._base.sight, self._brief.relative)
-            keys = np.vstack([~narrow_view, keys])
-        terms = (self._index.add if grow else self._index.find)(keys.ravel()).reshape(keys.shape)
+            terms = np.vstack([self._index.numbers(~narrow_view[None], grow), terms])
         self.full = self._index.full
         base = self._base.own_action_values(view) if self._base else NO_BASE
         allowed = NO_MASK if view.allowed is None else view.allowed
@@ -100,8 +115,9 @@ class FactoredValue(QFunction[Sums]):
 
     def _move(self, terms: Terms, actions: Actions, targets: Floats) -> None:
         if not self.full:
-            step = self._step(self.progress)
-            _share_error(self._weights, terms, actions, targets, step, step * bool(self._base))
+            step = self._step * self._fading(self.progress), self._damping, bool(self._base)
+            in_use = self._weights[: self._index.count]
+            _share_errors(in_use, self._pending, terms, actions, targets, *step)
 
     def save(self) -> Arrays:
         return {"keys": self._index.keys, "weights": self._weights[1 : self._index.count]}
@@ -112,56 +128,72 @@ class FactoredValue(QFunction[Sums]):
 
 
 @kernel
-def _paired(slots: SlotKeys) -> SlotKeys:
-    """Mix the agent's own key into each neighbour's."""
-    pairs = slots.copy()
-    for slot in range(1, len(slots)):
-        pair, own = pairs[slot], slots[0]
-        for copy in range(len(pair)):
-            pair[copy] = pair[copy] + own[copy] * np.uint64(3) if pair[copy] else np.uint64(0)
-    return pairs
-
-
-@kernel
 def _best(
     weights: Weights, terms: Terms, base: ActionValues, allowed: Allowed
 ) -> tuple[Actions, Floats]:
     slots, copies = terms.shape
     actions, values = np.zeros(copies, np.uint8), np.full(copies, -np.inf, np.float32)
-    total = np.empty(copies, np.float32)
-    for action in range(weights.shape[1]):
-        total[:] = 0
-        if len(base):
-            total[:] = base[action]
-        for slot in range(slots):
-            for copy in range(copies):
-                total[copy] += weights[terms[slot, copy], action]
-        for copy in range(allowed.shape[1]):
-            total[copy] = total[copy] if allowed[action, copy] else -np.inf
-        for copy in range(copies):
-            better = total[copy] > values[copy]
-            actions[copy] = action if better else actions[copy]
-            values[copy] = total[copy] if better else values[copy]
-    return actions, np.where(values > -np.inf, values, np.float32(0))
+    flat, options = weights.ravel(), np.uint64(weights.shape[1])
+    sums, total = np.empty(SUMMED * LANES, np.float32), np.empty(SUMMED, np.float32)
+    for start in range(0, copies, SUMMED):
+        size, best_action, best = min(SUMMED, copies - start), actions[start:], values[start:]
+        for action in range(weights.shape[1]):
+            lane = action % LANES
+            for slot in range(0 if lane else slots):  # Eight actions cost no more than one.
+                term, first = terms[slot, start:], flat[action:]
+                for copy in range(size):
+                    row = load(first, term[copy] * options)
+                    store(sums, copy * LANES, row + load(sums, copy * LANES) if slot else row)
+            own_lane = sums[lane:]
+            for copy in range(size):
+                total[copy] = own_lane[copy * LANES]
+            for copy in range(size if len(base) else 0):
+                total[copy] += base[action, start + copy]
+            for copy in range(size if len(allowed) else 0):
+                total[copy] = total[copy] if allowed[action, start + copy] else -np.inf
+            for copy in range(size):
+                old, new, old_action = best[copy], total[copy], best_action[copy]
+                best_action[copy] = action if new > old else old_action
+                best[copy] = max(old, new)
+    for copy in range(copies):
+        values[copy] = values[copy] if values[copy] > -np.inf else 0
+    return actions, values
 
 
 @kernel
-def _share_error(
+def _share_errors(
     weights: Weights,
+    pending: Annotated[NDArray[np.void], writes(PENDING, 1)],
     terms: Terms,
     actions: Actions,
     targets: Floats,
     step: float,
-    first_terms_step: float,
+    damping: float,
+    first_gets_all: bool,
 ) -> None:
+    """Each copy's error is shared evenly among its terms, and each weight then moves once.
+
+    One that k copies visited moves by step × their summed shares / (1 + (k - 1) × damping).
+    """
     slots, copies = terms.shape
-    for copy in range(copies):
-        action, value, sharers = actions[copy], np.float32(0), np.float32(0)
-        for slot in range(slots):
-            value += weights[terms[slot, copy], action]
-            sharers += np.float32(terms[slot, copy] != ABSENT)
-        share = step * (targets[copy] - value) / sharers
-        weights[terms[0, copy], action] += first_terms_step * (targets[copy] - value)
-        for slot in range(slots):
-            if terms[slot, copy] != ABSENT:
-                weights[terms[slot, copy], action] += share
+    flat, options = weights.ravel(), np.uint32(weights.shape[1])
+    places, one = np.empty(terms.shape, np.uint32), np.float32(1)
+    errors, sharers = targets.copy(), np.zeros(copies, np.float32)
+    for slot in range(slots):
+        term, place = terms[slot], places[slot]
+        for copy in range(copies):
+            sharers[copy] += np.float32(term[copy] != ABSENT)
+            place[copy] = term[copy] * options + actions[copy]
+        for copy in range(copies):
+            errors[copy] -= flat[place[copy]]
+    shares = errors / sharers
+    for slot in range(slots):
+        place, share = places[slot], shares + errors if first_gets_all and not slot else shares
+        for copy in range(copies):
+            if place[copy] >= options:  # The first row is that of ABSENT.
+                add_pair(pending, place[copy], 0, share[copy], one)
+    scan = len(flat) < places.size
+    for index in np.arange(len(flat), dtype=np.uint32) if scan else places.ravel():
+        each = pending[index]
+        flat[index] += step * each["shares"] / (one + max(each["visits"] - one, 0) * damping)
+        each["shares"] = each["visits"] = 0

@@ -1,7 +1,7 @@
 """What Q-learning needs of its values, whether they are a table or a sum of terms."""
 
 from abc import ABC, abstractmethod
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,10 @@ Rows = TypeVar("Rows")
 """Where each copy's view is found among the values."""
 EntryKeys = Annotated[NDArray[np.uint32], reads(np.uint32, 2)]
 """[number, copy]: all that is needed to update one decision later."""
+
+
+def backup(reward: Any, discount: Any, next_value: Any) -> Any:
+    return reward + discount * next_value
 
 
 class QFunction(ABC, Generic[Rows]):
@@ -35,9 +39,10 @@ class QFunction(ABC, Generic[Rows]):
     def best_action(self, rows: Rows) -> Actions:
         """The agent's own part of each row's best joint action."""
 
-    def backup(self, outcome: Outcome, next_rows: Rows) -> Floats:
-        """r + γ max Q(s', ·)"""
-        return outcome.reward + outcome.discount * self.best_value(next_rows)
+    def learn(self, rows: Rows, view: View, outcome: Outcome, next_rows: Rows) -> None:
+        """Q(s, a) += α (r + γ max Q(s', ·) − Q(s, a))"""
+        targets = backup(outcome.reward, outcome.discount, self.best_value(next_rows))
+        self.update(rows, view, outcome.joint, targets)
 
     def update(self, rows: Rows, view: View, joint: Joint, targets: Floats) -> None:
         """Move the value of each decision towards its target."""

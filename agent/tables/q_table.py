@@ -14,7 +14,7 @@ from agent.tables.update_rule import Entries, StepSettings, q_update
 from nearsight.kernels import Floats, Indices, kernel, reads
 from nearsight.learner import Arrays
 from nearsight.specs import Brief, Sight
-from nearsight.view import Actions, Joint, Outcome, View
+from nearsight.view import Actions, Joint, View
 
 UNTRIED = np.float32(-np.inf)
 ROUNDING = np.float32(1e-6)
@@ -46,11 +46,6 @@ class QTable(QFunction[Indices]):
 
     def best_value(self, rows: Indices) -> Floats:
         return _look_up(self.best_values, rows)
-
-    def backup(self, outcome: Outcome, next_rows: Indices) -> Floats:
-        if isinstance(outcome.discount, float):  # One pass in place of three.
-            return _backup(outcome.reward, outcome.discount, self.best_values, next_rows)
-        return super().backup(outcome, next_rows)
 
     def best_action(self, rows: Indices) -> Actions:
         return _look_up(self.best_actions, rows)
@@ -115,14 +110,6 @@ class QTable(QFunction[Indices]):
     def restored(
         cls, options: TableOptions, saved: Arrays, narrower: Sequence["QTable"]
     ) -> Self: ...
-
-
-@kernel
-def _backup(rewards: Floats, discount: float, values: Floats, rows: Indices) -> Floats:
-    targets = np.empty(len(rows), np.float32)
-    for copy in range(len(rows)):
-        targets[copy] = rewards[copy] + discount * values[rows[copy]]
-    return targets
 
 
 # numpy's take() would first widen the indices, which costs more than the look-up.

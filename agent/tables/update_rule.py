@@ -1,12 +1,13 @@
 """The Q-learning update, for every learner that keeps a table of values."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from nearsight.kernels import Floats, Indices, kernel, writes
+from agent.lanes import add_pair
+from nearsight.kernels import Floats, Indices, inline, kernel, writes
 from nearsight.settings.validation import Probability, Section
 
 ENTRY = np.dtype(
@@ -18,6 +19,8 @@ ENTRY = np.dtype(
     ],
     align=True,
 )
+NEW_ERROR = 2
+"""The place of that field, which `new_visits` follows."""
 Entries = Annotated[NDArray[np.void], writes(ENTRY, 1)]
 HalvesAfter = Annotated[float, Field(gt=0, le=10**9)]
 
@@ -35,6 +38,50 @@ class StepSettings(Section):
         return self.first_step, self.step_halves_after, self.hysteresis
 
 
+@inline
+def note_visit(entries: Entries, index: int, target: float, hysteresis: float) -> None:
+    error = target - entries[index]["value"]
+    error = error if hysteresis == 1 else max(error, hysteresis * error)
+    add_pair(entries, index, NEW_ERROR, error, np.float32(1))
+
+
+@inline
+def _move(entry: Any, first_step: float, halves_after: float) -> None:
+    """An entry with no new visits stays as it is."""
+    one = np.float32(1)
+    alpha = first_step * halves_after / (halves_after + entry["visits"])
+    repeats = max(entry["new_visits"], one) - one
+    entry["value"] += entry["new_error"] * alpha / (one + repeats * alpha)
+    entry["visits"] += entry["new_visits"]
+    entry["new_error"] = entry["new_visits"] = 0
+
+
+@inline
+def is_quicker_to_scan(entries: Entries, visits: int) -> bool:
+    return len(entries) < SCAN_SPEEDUP * visits
+
+
+@kernel
+def move_noted(
+    entries: Entries, visited: Indices, scan: bool, first_step: float, halves_after: float
+) -> Indices:
+    """Move the entries with new visits, and return them. A scan needs no list of the visits."""
+    moved, count = np.empty(1 + (len(entries) if scan else len(visited)), np.uint32), np.uint32(0)
+    if scan:
+        for index in range(len(entries)):
+            moved[count] = index
+            count += np.uint32(entries[index]["new_visits"] > 0)
+        for index in range(len(entries)):
+            _move(entries[index], first_step, halves_after)
+    else:
+        for index in visited:
+            if entries[index]["new_visits"]:
+                _move(entries[index], first_step, halves_after)
+                moved[count] = index
+                count += np.uint32(1)
+    return moved[:count]
+
+
 @kernel
 def q_update(
     entries: Entries,
@@ -50,33 +97,7 @@ def q_update(
     once, by kα / (1 + (k - 1)α) of their mean error. That is about as far as k updates in a row
     would take it, and never past their mean. Return the entries that moved.
     """
-    one = np.float32(1)
-
-    def move(index: int) -> None:
-        entry = entries[index]
-        alpha = first_step * halves_after / (halves_after + entry["visits"])
-        repeats = max(entry["new_visits"], one) - one
-        entry["value"] += entry["new_error"] * alpha / (one + repeats * alpha)
-        entry["visits"] += entry["new_visits"]
-        entry["new_error"] = entry["new_visits"] = 0
-
     for copy in range(len(visited)):
-        entry = entries[visited[copy]]
-        error = targets[copy] - entry["value"]
-        entry["new_error"] += error if hysteresis == 1 else max(error, hysteresis * error)
-        entry["new_visits"] += one
-
-    moved, count = np.empty(len(visited) + 1, np.uint32), np.uint32(0)
-    if len(entries) < SCAN_SPEEDUP * len(visited):
-        for index in range(len(entries)):
-            moved[count] = index
-            count += np.uint32(entries[index]["new_visits"] > 0)
-        for index in range(len(entries)):
-            move(index)  # An entry with no new visits stays as it is.
-    else:
-        for index in visited:
-            if entries[index]["new_visits"]:
-                move(index)
-                moved[count] = index
-                count += np.uint32(1)
-    return moved[:count]
+        note_visit(entries, visited[copy], targets[copy], hysteresis)
+    scan = is_quicker_to_scan(entries, len(visited))
+    return move_noted(entries, visited, scan, first_step, halves_after)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from agent.tables.dense import DenseTable, ViewShape
-from agent.tables.factored import FactoredValue, faded
+from agent.tables.factored import FactoredValue
 from agent.tables.q_function import QFunction
 from agent.tables.q_table import QTable, TableOptions
 from agent.tables.sparse import SparseTable
@@ -17,6 +17,7 @@ Storage = Literal["auto", "dense", "sparse"]
 
 STEPS_PER_ENTRY = 20
 """With fewer, a table does worse than pair terms, although it can express more."""
+CORRECTION_STEP_SHARE = 1 / 3
 CORRECTION_FADES = 0.5, 0.95  # shares of training
 LAST_STEP_SHARE, LAST_STEP_SHARE_TIMES_STEPS = 0.05, 60_000
 LARGEST_AUTOMATIC_DENSE = 2**22
@@ -53,18 +54,17 @@ class Widening:
         self._sight = sight
 
     def _new_factored(self) -> FactoredValue:
-        base = self._tables[-1] if self._tables else None
-        return FactoredValue(self._options.brief, self._step, base)
-
-    def _step(self, progress: float) -> float:
-        """Terms that correct a table must add little noise, so their step falls further."""
+        brief, step = self._options.brief, self._factored_step
         if not self._tables:
-            return faded(self._factored_step, progress)
+            return FactoredValue(brief, step)
+        step *= CORRECTION_STEP_SHARE
+        return FactoredValue(brief, step, fading=self._correction_fading, base=self._tables[-1])
+
+    def _correction_fading(self, progress: float) -> float:
+        """Terms that correct a table must add little noise, so their step falls further."""
         steps = max(self._options.brief.training_steps, 1)
         last_share = min(LAST_STEP_SHARE, LAST_STEP_SHARE_TIMES_STEPS / steps)
-        return float(
-            self._factored_step * last_share ** np.interp(progress, CORRECTION_FADES, (0, 1))
-        )
+        return float(last_share ** np.interp(progress, CORRECTION_FADES, (0, 1)))
 
     def _learnable_as_a_table(self, seen: ViewShape) -> bool:
         brief = self._options.brief

@@ -1,7 +1,7 @@
 """What moving neighbourhoods share: missed sightings, and a roster for each copy."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,31 +13,33 @@ from nearsight.kernels import Key, draw, fresh_key, inline, kernel, reads, write
 from nearsight.limits import MAX_AGENTS, MAX_SIGHTINGS
 from nearsight.settings.experiment import ViewSettings
 from nearsight.settings.validation import suggest
-from nearsight.view import AnyStates, Distances, Ids, Roster
+from nearsight.view import AnyStates, Roster
+from nearsight.workers import Workers
 from nearsight.world import Layout
 
 Sightings = Annotated[NDArray[np.uint32], writes(np.uint32, 3)]
 """[agent, slot, copy]: distance × 2^16 + id, so that plain order is the order of a roster."""
-VACANT = 0x0000FFFF  # NOBODY, at distance 0
+VACANT = np.uint32(0xFFFFFFFF)  # NOBODY, after all others
 MissProbabilities = Annotated[NDArray[np.float32], reads(np.float32, 2)]
 """[agent, copy], or empty if nobody is ever missed."""
+Search = Callable[[MissProbabilities, Key, Sightings, int, int], int]
+"""Fills in the rosters of a range of copies, and returns the most slots that any needed."""
 
 
 class Moving(Neighbourhood):
     moving = True
+    nanoseconds = 30.0
+    """About how long one agent's roster takes in one copy."""
 
-    def __init__(self, layout: Layout, view: ViewSettings) -> None:
-        self._layout = layout
+    def __init__(self, layout: Layout, view: ViewSettings, workers: Workers) -> None:
+        self._layout, self._workers = layout, workers
         self._slots = 1
         by_state = view.miss if isinstance(view.miss, dict) else {}
         self._miss = [self.by_value("view.miss", *each) for each in by_state.items()]
         self._always_miss = 0 if isinstance(view.miss, dict) else view.miss
 
     @abstractmethod
-    def _search(
-        self, states: AnyStates, distance: int, miss: MissProbabilities, key: Key, found: Sightings
-    ) -> int:
-        """Call `store_roster` for each agent and copy. Return the most slots that any needed."""
+    def _search(self, states: AnyStates, distance: int) -> Search: ...
 
     def rosters(
         self, states: AnyStates, distance: int, rng: np.random.Generator
@@ -47,18 +49,20 @@ class Moving(Neighbourhood):
         if self._always_miss:
             probabilities = [np.full((agents, copies), self._always_miss, np.float32)]
         miss = np.max(probabilities, axis=0) if probabilities else np.empty((0, 0), np.float32)
-        key = fresh_key(rng)
+        search, key = self._search(states, distance), fresh_key(rng)
         while True:
             if agents * self._slots * copies > MAX_SIGHTINGS:
                 raise RunFailed(
                     f"{agents} agents that see up to {self._slots} each, in {copies} copies, are "
                     "too many. Lower view.distance, training.copies or evaluation.copies."
                 )
-            found = np.full((agents, self._slots, copies), VACANT, np.uint32)
-            needed = self._search(states, distance, miss, key, found)
-            if needed <= self._slots:
-                ids, distances, used = _split(found)
-                return [Roster(ids[i, :n], distances[i, :n]) for i, n in enumerate(used.tolist())]
+            shape = agents, self._slots, copies
+            found, ids, distances = (np.empty(shape, kind) for kind in ("u4", "i2", "u2"))
+            arrays = miss, key, found, ids, distances
+            parts = self._workers.split(_fill, copies, agents * self.nanoseconds, search, *arrays)
+            if (needed := max(slots for slots, _ in parts)) <= self._slots:
+                used = np.max([each for _, each in parts], axis=0).tolist()
+                return [Roster(ids[i, :n], distances[i, :n]) for i, n in enumerate(used)]
             self._slots = needed
 
     def variable(self, setting: str, name: str) -> int:
@@ -95,6 +99,27 @@ def looked_up(
     return by_value[states[:, variable].astype(np.intp)]
 
 
+def _fill(
+    search: Search,
+    miss: MissProbabilities,
+    key: Key,
+    found: Sightings,
+    ids: NDArray[np.int16],
+    distances: NDArray[np.uint16],
+    start: int,
+    stop: int,
+) -> tuple[int, NDArray[np.int64]]:
+    found[..., start:stop] = VACANT
+    return search(miss, key, found, start, stop), _split(found, ids, distances, start, stop)
+
+
+@inline
+def is_missed(agent: int, other: int, copy: int, miss: MissProbabilities, key: Key) -> Any:
+    """One draw serves the pair, so that both see each other or neither does."""
+    pair = (copy * MAX_AGENTS + min(agent, other)) * MAX_AGENTS + max(agent, other)
+    return draw(key, pair) < max(miss[agent, copy], miss[other, copy])
+
+
 @inline
 def store_roster(
     agent: int,
@@ -109,12 +134,8 @@ def store_roster(
     kept = 0
     for place in range(count):
         sighting = near[place]
-        if len(miss):
-            # One draw for the pair, so that both see each other or neither does.
-            other = np.int64(sighting).item() & 0xFFFF
-            pair = (copy * MAX_AGENTS + min(agent, other)) * MAX_AGENTS + max(agent, other)
-            if draw(key, pair)[0] < max(miss[agent, copy], miss[other, copy]):
-                continue
+        if len(miss) and is_missed(agent, np.int64(sighting).item() & 0xFFFF, copy, miss, key):
+            continue
         slot = kept
         while slot and near[slot - 1] > sighting:
             near[slot] = near[slot - 1]
@@ -128,18 +149,22 @@ def store_roster(
 
 
 @kernel
-def _split(found: Sightings) -> tuple[Ids, Distances, NDArray[np.int64]]:
-    agents, slots, copies = found.shape
-    ids, distances = np.empty(found.shape, np.int16), np.empty(found.shape, np.uint16)
-    used = np.zeros(agents, np.int64)
-    for agent in range(agents):
-        for slot in range(slots):
-            sightings, anyone = found[agent, slot], False
-            who, how_far = ids[agent, slot], distances[agent, slot]
-            for copy in range(copies):
-                who[copy], how_far[copy] = sightings[copy], sightings[copy] >> 16
-                anyone |= sightings[copy] != VACANT
-            if not anyone:
-                break
-            used[agent] += 1
-    return ids, distances, used
+def _split(
+    found: Sightings,
+    ids: Annotated[NDArray[np.int16], writes(np.int16, 3)],
+    distances: Annotated[NDArray[np.uint16], writes(np.uint16, 3)],
+    start: int,
+    stop: int,
+) -> NDArray[np.int64]:
+    """Return how many slots each agent uses."""
+    used = np.zeros(len(found), np.int64)
+    for agent in range(len(found)):
+        for slot in range(found.shape[1]):
+            sightings, nearest = found[agent, slot, start:stop], VACANT
+            who, how_far = ids[agent, slot, start:], distances[agent, slot, start:]
+            for copy in range(len(sightings)):
+                sighting = sightings[copy]
+                who[copy], how_far[copy] = sighting, 0 if sighting == VACANT else sighting >> 16
+                nearest = min(nearest, sighting)
+            used[agent] += nearest != VACANT
+    return used

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from environment_server.plan import Plan
 from environment_server.scope import Scope
 from environment_server.views import Visibility
+from nearsight.bitpack import BitPacker
 from nearsight.protocol import messages as m
-from nearsight.protocol.bitpack import BitPacker
+from nearsight.protocol.letters import ITEM_BYTES
 from nearsight.protocol.rows import packer_for
 from nearsight.protocol.wire import KINDS
 from nearsight.specs import action_rows
@@ -101,9 +102,10 @@ class _FirstCopy:
             case m.Begin():
                 actors = message.actors and self._roster(message.actors)
                 return replace(message, copies=1, view=self._view(message.view), actors=actors)
-            case m.Post() | m.Inbox():
-                here = [each for each in message.letters if not each.arrived or each.arrived[0]]
-                return replace(message, letters=list(map(_first_of_letter, here)))
+            case m.Post():
+                return m.Post(_first_of_letters(message.letters), message.label)
+            case m.Inbox():
+                return m.Inbox(message.batch, _first_of_letters(message.letters))
         return message
 
     def _view(self, view: m.PackedView) -> m.PackedView:
@@ -128,8 +130,15 @@ class _FirstCopy:
         return reward and reward[:4]
 
 
-def _first_of_letter(letter: m.PackedLetter) -> m.PackedLetter:
-    size = np.dtype(letter.dtype).itemsize
-    row = max(len(letter.data) // letter.numbers, 1)
-    first = b"".join(letter.data[start : start + size] for start in range(0, len(letter.data), row))
-    return replace(letter, data=first, arrived=None)
+def _first_of_letters(letters: list[m.PackedLetter]) -> list[m.PackedLetter]:
+    return [
+        m.PackedLetter(each.agent, each.dtype, each.numbers, _first_column(each), None, each.late)
+        for each in letters
+        if not each.arrived or each.arrived[0]
+    ]
+
+
+def _first_column(letter: m.PackedLetter) -> bytes:
+    size, data = ITEM_BYTES[letter.dtype], letter.data
+    row = max(len(data) // letter.numbers, 1)
+    return b"".join([data[start : start + size] for start in range(0, len(data), row)])

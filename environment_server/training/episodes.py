@@ -35,7 +35,7 @@ from nearsight.protocol.messages import (
 from nearsight.specs import state_dtype
 from nearsight.world import Rewards, State
 
-SMALLEST_SPLIT = 8192
+SMALLEST_SPLIT = 2**17
 """With fewer copies than this, a second message costs more than the overlap gains."""
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from environment_server import watchdog
+from nearsight.bitpack import all_below
 from nearsight.errors import BadInput, RunFailed
 from nearsight.kernels import BLOCK, kernel, writes
 from nearsight.plugins import failure
-from nearsight.protocol.bitpack import all_below
 from nearsight.protocol.rows import Ranges
 from nearsight.specs import state_dtype
 from nearsight.view import AnyStates

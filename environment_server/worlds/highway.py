@@ -8,7 +8,7 @@ from pydantic import Field
 
 from environment_server.worlds.networks import AgentCount, numbered
 from nearsight.errors import BadInput
-from nearsight.kernels import Key, draw, fresh_key, kernel, writes
+from nearsight.kernels import Key, draw, fresh_key, inline, kernel, random_bits, writes
 from nearsight.settings.validation import Section
 from nearsight.specs import Variable, state_dtype
 from nearsight.view import JointActions, States
@@ -20,6 +20,9 @@ TOP_SPEED = 4
 COLLISION = -5.0
 SLOWING = 0.1
 EMPTY = -1
+
+NewStates = Annotated[NDArray[Any], writes(np.uint8, 3), writes(np.uint16, 3)]
+NewRewards = Annotated[NDArray[np.float32], writes(np.float32, 2)]
 
 
 class Highway(World):
@@ -58,10 +61,9 @@ class Highway(World):
     def step(
         self, state: State, actions: JointActions, rng: np.random.Generator
     ) -> tuple[State, Rewards]:
-        road = self._lanes, self._length
-        cars, rewards = _drive_alone(state.variables, actions, *road, fresh_key(rng))
-        _collide(state.variables, cars, rewards, *road)
-        collisions = int(np.count_nonzero(rewards == COLLISION))
+        cars, rewards = np.empty_like(state.variables), np.empty(actions.shape, np.float32)
+        given = state.variables, actions, self._lanes, self._length, fresh_key(rng), cars, rewards
+        collisions = sum(self.workers.split(_step, actions.shape[1], 15 * self._cars, *given))
         return State(cars, events={"collisions": collisions}), rewards
 
 
@@ -70,49 +72,63 @@ def _distinct_cells(cars: int, cells: int, copies: int, key: Key) -> NDArray[np.
     chosen, deck = np.empty((cars, copies), np.int64), np.arange(cells)
     for copy in range(copies):
         for car in range(cars):  # A partial shuffle is fair whatever order the deck is in.
-            coarse, fine = draw(key, copy * cars + car)
-            pick = car + int((np.float64(coarse) + fine * 2.0**-24) * (cells - car))
+            pick = car + np.int64(random_bits(key, copy * cars + car) % np.uint64(cells - car))
             deck[car], deck[pick] = deck[pick], deck[car]
             chosen[car, copy] = deck[car]
     return chosen
 
 
-@kernel
+@inline
 def _drive_alone(
-    cars: States, actions: JointActions, lanes: int, length: int, key: Key
-) -> tuple[States, Rewards]:
-    """Where each car would get to, and what it would earn, on an empty road."""
-    count, _, copies = cars.shape
-    after, rewards = np.empty_like(cars), np.empty((count, copies), np.float32)
-    for car in range(count):
-        wanted = TOP_SPEED - car % 3
-        for copy in range(copies):
-            action = actions[car, copy]
-            lane = np.int32(cars[car, LANE, copy]) + (action == RIGHT) - (action == LEFT)
-            speed = np.int32(cars[car, SPEED, copy]) + (action == FASTER) - (action == SLOWER)
-            slows = draw(key, car * copies + copy)[0] < SLOWING
-            speed = max(min(speed, TOP_SPEED) - slows, 0)
-            position = cars[car, POSITION, copy] + speed
-            after[car, LANE, copy] = min(max(lane, 0), lanes - 1)
-            after[car, POSITION, copy] = position - length if position >= length else position
-            after[car, SPEED, copy] = speed
-            rewards[car, copy] = 1 - abs(speed - wanted) / TOP_SPEED
-    return after, rewards
-
-
-@kernel
-def _collide(
-    before: States,
-    after: Annotated[NDArray[Any], writes(np.uint8, 3), writes(np.uint16, 3)],
-    rewards: Annotated[NDArray[np.float32], writes(np.float32, 2)],
+    cars: States,
+    actions: JointActions,
     lanes: int,
     length: int,
+    key: Key,
+    after: NewStates,
+    rewards: NewRewards,
+    start: int,
+    stop: int,
 ) -> None:
-    """Leave the cars that collide in their old cells, at rest."""
-    count, _, copies = before.shape
+    """Where each car would get to, and what it would earn, on an empty road."""
+    count, _, copies = cars.shape
+    for car in range(count):
+        wanted, chosen = TOP_SPEED - car % 3, actions[car, start:stop]
+        old, new = cars[car, LANE, start:], after[car, LANE, start:]
+        for copy in range(len(chosen)):
+            lane = np.int32(old[copy]) + (chosen[copy] == RIGHT) - (chosen[copy] == LEFT)
+            new[copy] = min(max(lane, 0), lanes - 1)
+        old, speeds = cars[car, SPEED, start:], after[car, SPEED, start:]
+        for copy in range(len(chosen)):
+            speed = np.int32(old[copy]) + (chosen[copy] == FASTER) - (chosen[copy] == SLOWER)
+            slows = draw(key, car * copies + start + copy) < SLOWING
+            speeds[copy] = max(min(speed, TOP_SPEED) - slows, 0)
+        old, new, earned = (
+            cars[car, POSITION, start:],
+            after[car, POSITION, start:],
+            rewards[car, start:],
+        )
+        for copy in range(len(chosen)):
+            position = np.int32(old[copy]) + np.int32(speeds[copy])
+            new[copy] = position - length if position >= length else position
+            earned[copy] = 1 - abs(np.int32(speeds[copy]) - wanted) / TOP_SPEED
+
+
+@inline
+def _collide(
+    before: States,
+    lanes: int,
+    length: int,
+    after: NewStates,
+    rewards: NewRewards,
+    start: int,
+    stop: int,
+) -> int:
+    """Leave the cars that collide in their old cells, at rest. Return how many did."""
+    count, collisions = len(before), 0
     road = np.full((lanes, length), EMPTY, np.int16)  # after changing lanes, before moving on
     crashed, wrecks = np.zeros(count, np.bool_), np.empty(count, np.int16)
-    for copy in range(copies):
+    for copy in range(np.uint64(start), np.uint64(stop)):
         for car in range(count):
             cell = after[car, LANE, copy], before[car, POSITION, copy]
             other = road[cell]
@@ -122,13 +138,13 @@ def _collide(
                 road[cell] = car  # The slower of two is the one that a third could catch.
 
         for car in range(count):
-            lane, start = after[car, LANE, copy], np.int64(before[car, POSITION, copy])
+            lane, here = after[car, LANE, copy], np.int64(before[car, POSITION, copy])
             speed = np.int64(after[car, SPEED, copy])
             for gap in range(1, speed + 1):
-                other = road[lane, start + gap - length]  # A negative index wraps round.
+                other = road[lane, here + gap - length]  # A negative index wraps round.
                 if other != EMPTY and gap + after[other, SPEED, copy] <= speed:
                     crashed[car] = crashed[other] = True
-            other = road[before[car, LANE, copy], start]
+            other = road[before[car, LANE, copy], here]
             if other != EMPTY and other != car and before[other, LANE, copy] == lane:
                 crashed[car] = True  # They swapped lanes through each other.
 
@@ -151,3 +167,21 @@ def _collide(
                 after[car, LANE, copy] = before[car, LANE, copy]
                 after[car, POSITION, copy] = before[car, POSITION, copy]
                 after[car, SPEED, copy], rewards[car, copy], crashed[car] = 0, COLLISION, False
+                collisions += 1
+    return collisions
+
+
+@kernel
+def _step(
+    cars: States,
+    actions: JointActions,
+    lanes: int,
+    length: int,
+    key: Key,
+    after: NewStates,
+    rewards: NewRewards,
+    start: int,
+    stop: int,
+) -> int:
+    _drive_alone(cars, actions, lanes, length, key, after, rewards, start, stop)
+    return _collide(cars, lanes, length, after, rewards, start, stop)

@@ -157,7 +157,7 @@ def _spread_news(robots: Robots, victims: Victims, tick: int, failure: float, ke
         for first in range(ROBOTS):
             for second in range(first):
                 a, b = robots[copy, first], robots[copy, second]
-                radio_draw, _ = draw(key, (copy * ROBOTS + first) * ROBOTS + second)
+                radio_draw = draw(key, (copy * ROBOTS + first) * ROBOTS + second)
                 if (
                     max(abs(a["x"] - b["x"]), abs(a["y"] - b["y"])) > RADIO_RANGE
                     or radio_draw < failure

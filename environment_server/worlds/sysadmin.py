@@ -9,7 +9,18 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from environment_server.worlds.networks import NetworkSettings
-from nearsight.kernels import BLOCK, Integers, Key, draw, fresh_key, inline, kernel, reads
+from nearsight.kernels import (
+    BLOCK,
+    Integers,
+    Key,
+    fill_with_bits,
+    fresh_key,
+    inline,
+    kernel,
+    reads,
+    uniform,
+    writes,
+)
 from nearsight.settings.validation import Probability
 from nearsight.specs import Variable
 from nearsight.view import JointActions
@@ -107,10 +118,10 @@ class SysAdmin(World):
     def step(
         self, state: State, actions: JointActions, rng: np.random.Generator
     ) -> tuple[State, Rewards]:
-        network = self._first_parent, self._all_parents
-        machines, rewards = _step(
-            state.variables, actions, *network, self._single_precision, fresh_key(rng)
-        )
+        machines, rewards = np.empty_like(state.variables), np.empty_like(actions)
+        before = state.variables, actions, self._first_parent, self._all_parents
+        arguments = *before, self._single_precision, fresh_key(rng), machines, rewards
+        self.workers.split(_step, len(machines), 0.4 * actions.shape[1], *arguments)
         return State(machines), rewards
 
     def model(self) -> list[LocalModel]:
@@ -153,32 +164,33 @@ def _step(
         Probabilities, numba.types.NamedUniTuple(numba.float32, 7, Probabilities)
     ],
     key: Key,
-) -> tuple[NDArray[np.uint8], Rewards]:
-    count, _, copies = machines.shape
-    after = np.empty((count, 2, copies), np.uint8)
-    rewards = np.empty((count, copies), np.uint8)
-    exposure = np.empty(BLOCK, np.float32)
-    worsens, progresses = np.empty(BLOCK, np.bool_), np.empty(BLOCK, np.bool_)
-    for start in range(0, copies, BLOCK):
-        size = min(BLOCK, copies - start)
-        for machine in range(count):
-            influences = parents[first_parent[machine] : first_parent[machine + 1]]
+    after: Annotated[NDArray[np.uint8], writes(np.uint8, 3)],
+    rewards: Annotated[NDArray[np.uint8], writes(np.uint8, 2)],
+    first: int,
+    stop: int,
+) -> None:
+    copies = machines.shape[2]
+    exposure, bits = np.empty(BLOCK, np.float32), np.empty(2 * BLOCK, np.uint32)
+    worsens, progresses = np.empty(BLOCK, np.uint8), np.empty(BLOCK, np.uint8)
+    for machine in range(first, stop):
+        influences = parents[first_parent[machine] : first_parent[machine + 1]]
+        per_parent = np.float32(1 / max(len(influences), 1))
+        for start in range(0, copies, BLOCK):
+            size = min(BLOCK, copies - start)
+            fill_with_bits(bits[: 2 * size], key, 2 * (machine * copies + start))
+            status_bits, load_bits = bits[:size], bits[size:]
+            status, load = machines[machine, 0, start:], machines[machine, 1, start:]
             exposure[:size] = 0
             for parent in influences:
                 parent_status = machines[parent, 0, start:]
                 for copy in range(size):
                     exposure[copy] += contagion(parent_status[copy], probabilities)
-            per_parent = np.float32(1 / max(len(influences), 1))
-            status, load = machines[machine, 0, start:], machines[machine, 1, start:]
             for copy in range(size):
-                status_draw, load_draw = draw(key, machine * copies + start + copy)
-                risk = worsening_probability(
-                    status[copy], exposure[copy] * per_parent, probabilities
-                )
-                worsens[copy] = status_draw < risk
-                progresses[copy] = load_draw < progress_probability(
-                    status[copy], load[copy], probabilities
-                )
+                mean_contagion = exposure[copy] * per_parent
+                risk = worsening_probability(status[copy], mean_contagion, probabilities)
+                worsens[copy] = uniform(status_bits[copy]) < risk
+                progress = progress_probability(status[copy], load[copy], probabilities)
+                progresses[copy] = uniform(load_bits[copy]) < progress
             new_status, new_load = after[machine, 0, start:], after[machine, 1, start:]
             reboot, reward = reboots[machine, start:], rewards[machine, start:]
             for copy in range(size):  # A separate loop over bytes uses wider vectors.
@@ -187,4 +199,3 @@ def _step(
                 )
                 new_status[copy], new_load[copy] = status_after, load_after
                 reward[copy] = load_after == SUCCESS
-    return after, rewards

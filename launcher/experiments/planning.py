@@ -31,6 +31,7 @@ from nearsight.settings.named_files import named_files
 from nearsight.settings.toml_files import TomlTable
 from nearsight.settings.validation import validate
 from nearsight.system.resources import usable_cores
+from nearsight.workers import Workers
 from nearsight.world import World
 
 MOST_DEFAULT_WORKERS = 8
@@ -52,7 +53,7 @@ def make_world(given: GivenSettings) -> tuple[World, TomlTable]:
     finally:
         watchdog.mark(watchdog.NO_CALL)
     check_layout(world)
-    world.use_workers(cluster.workers or min(usable_cores(), MOST_DEFAULT_WORKERS))
+    world.use_workers(Workers(cluster.workers or min(usable_cores(), MOST_DEFAULT_WORKERS)))
     return world, {"name": name, **settings.model_dump(exclude_none=True)}
 
 
@@ -73,7 +74,7 @@ def make_plan(given: GivenSettings, inspector: Inspector = IN_THIS_PROCESS) -> P
     without, within = (validate(Experiment, each) for each in (_filled(given, fallback), table))
     widened = given.provenance.widened if given.provenance else widening(without, within)
 
-    neighbourhood = neighbourhood_for(world.layout, within.view)
+    neighbourhood = neighbourhood_for(world.layout, within.view, world.workers)
     in_sight = neighbourhood.most_in_sight(within.view.first_distance)
     most_copies = copies_that_fit(world.layout, in_sight or 1)
     fill(table, default_sizes(within, world.layout, most_copies))

@@ -26,7 +26,7 @@ def restricted(plan: Plan) -> Plan:
         flows=names.read(view.only) if view.only else None,
         sight_cuts=names.links("view.cut", view.cut),
         mail_cuts=names.links("mail.cut", mail.cut),
-        misses=misses_for(plan.layout, view),
+        misses=misses_for(plan.layout, view, plan.world.workers),
     )
     distance = view.first_distance
     for flow in plan.flows or ():

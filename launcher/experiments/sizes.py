@@ -1,14 +1,20 @@
 """How many copies and episodes a run gets by default, and the most that fit in a message."""
 
+import math
+
+from environment_server.training.episodes import SMALLEST_SPLIT
 from nearsight.errors import BadInput
 from nearsight.limits import MAX_MESSAGE_BYTES, MAX_SIGHTINGS, MAX_TICKS
+from nearsight.protocol.messages import MAX_BATCHES
 from nearsight.settings.experiment import Experiment
 from nearsight.specs import state_dtype
 from nearsight.world import Layout
 
-FEWEST_TICKS = 700
+FEWEST_UPDATES = 700
 FEWEST_HORIZONS = 35
-"""Values spread back one step per tick, however many copies there are."""
+"""Values spread back one step per update, however many copies there are."""
+UPDATES_PER_ROOT_STEP = 1.5
+"""A short run lacks samples more than updates, so it gets by with fewer."""
 MOST_DEFAULT_COPIES = 2**19
 AGENT_STEPS_PER_TICK = 2**22
 HEADROOM = 16
@@ -25,9 +31,14 @@ def default_sizes(experiment: Experiment, layout: Layout, most_copies: int) -> d
     own_length = "episode_ticks" in training.model_fields_set or not layout.horizon
     episode_ticks = training.episode_ticks if own_length else longest
     horizon = round(1 / max(1 - layout.discount, 1 / longest))
-    ticks = max(FEWEST_TICKS, FEWEST_HORIZONS * horizon, training.fewest_episodes * episode_ticks)
+    updates = max(FEWEST_UPDATES, FEWEST_HORIZONS * horizon)
+    updates = min(updates, 1 + int(UPDATES_PER_ROOT_STEP * math.sqrt(training.steps)))
+    copies = training.steps // updates
+    if MAX_BATCHES * copies >= SMALLEST_SPLIT:  # Then each batch brings an update of its own.
+        copies *= MAX_BATCHES
+    for_the_episodes = training.steps // (training.fewest_episodes * episode_ticks)
     return {
-        "training.copies": _power_of_two(min(training.steps // ticks, widest)),
+        "training.copies": _power_of_two(min(copies, for_the_episodes, widest)),
         "training.episode_ticks": episode_ticks,
         "evaluation.episodes": episodes,
         "evaluation.copies": min(episodes, most_copies),

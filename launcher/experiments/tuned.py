@@ -6,8 +6,14 @@ They are here because worlds and learners know nothing of each other.
 from typing import Any
 
 TUNED: dict[tuple[str, str], dict[str, Any]] = {
-    ("highway", "pairwise"): {"training.steps": 10_000_000, "learner.step": 0.03},
-    ("wireless", "pairwise"): {"learner.step": 0.005},
+    ("highway", "pairwise"): {
+        "training.steps": 6_000_000,
+        "learner.largest_step": 0.8,
+        "learner.exploration_start": 0.2,
+    },
+    ("sysadmin", "pairwise"): {"training.steps": 12_000_000},
+    # Users who all answer each other's last move at once would never settle on who sends.
+    ("wireless", "pairwise"): {"training.copies": 1024, "learner.largest_step": 0.1},
     # An action lasts a tenth of a second, so its effect is small beside the critic's errors.
     ("platoon", "ppo"): {
         "training.steps": 5_000_000,

@@ -1,5 +1,7 @@
 """Letters as they travel: only the copies in which one arrives carry its numbers."""
 
+from typing import get_args
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -8,6 +10,7 @@ from nearsight.protocol.wire import unpack
 from nearsight.view import Letter
 
 TRAVELS_AS: dict[str, Dtype] = {"B": "uint8", "?": "uint8", "f": "float32"}
+ITEM_BYTES = {name: np.dtype(name).itemsize for name in get_args(Dtype)}
 
 
 def pack_letter(to: int | None, data: ArrayLike, copies: int) -> PackedLetter:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearsight.protocol.bitpack import BitPacker, OutOfRange
+from nearsight.bitpack import UNPACKED, BitPacker, OutOfRange, PackedRows
 from nearsight.protocol.wire import unpack
 from nearsight.specs import Variable
 
@@ -22,11 +22,11 @@ class RealPacker:
     def first_copy(self, data: bytes) -> bytes:
         return memoryview(data).cast("f")[:: self._copies].tobytes()
 
-    def unpack(self, data: bytes, count: int) -> NDArray[Any]:
-        rows = unpack(self._name, data, np.float32, count, self._copies).copy()
+    def read(self, data: bytes, count: int, shape: tuple[int, ...]) -> PackedRows:
+        rows = unpack(self._name, data, np.float32, count, self._copies)
         if not (finite := np.isfinite(rows)).all():
             raise OutOfRange(self._name, int(finite.all(axis=1).argmin()))
-        return rows
+        return PackedRows(rows, UNPACKED, shape)
 
 
 def packer_for(name: str, variables: Sequence[Variable], copies: int) -> BitPacker | RealPacker:

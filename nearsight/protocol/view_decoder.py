@@ -1,14 +1,13 @@
 """Unpacks what the server sends, and checks it before any compiled loop indexes with it."""
 
 import functools
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearsight.bitpack import BitPacker, PackedMeans, PackedRows
 from nearsight.errors import ProtocolError
 from nearsight.kernels import Flags, Floats, kernel
-from nearsight.protocol.bitpack import BitPacker, Bytes
 from nearsight.protocol.messages import PackedRoster, PackedView, Tick, WholeReward
 from nearsight.protocol.rows import packer_for
 from nearsight.protocol.wire import unpack
@@ -30,41 +29,41 @@ class ViewDecoder:
         rows = action_rows(brief.most_actions, brief.action_width)
         self._action_rows, self.action_packer = len(rows), packer_for("actions", rows, copies)
 
-    def actions(self, packed: bytes, agents: int) -> NDArray[Any]:
-        rows = self.action_packer.unpack(packed, agents * self._action_rows)
-        return rows.reshape(agents, *self._action_shape)
+    def actions(self, packed: bytes, agents: int) -> PackedRows:
+        shape = agents, *self._action_shape
+        return self.action_packer.read(packed, agents * self._action_rows, shape)
 
     def view(self, packed: PackedView, last: Roster | None) -> View:
         roster = self.roster(packed.roster) if packed.roster else last
         if roster is None:
             raise ProtocolError("an episode's first view has no roster")
         slots, variables = len(roster.agents), len(self._brief.variables)
-        rows = self._states.unpack(packed.states, slots * variables)
         allowed, deciding = packed.allowed, packed.deciding
         return View(
             roster,
-            rows.reshape(slots, variables, self._copies),
+            self._states.read(packed.states, slots * variables, (slots, variables, self._copies)),
             None if allowed is None else self._flags("allowed", allowed, self._own_actions),
             None if deciding is None else self._flags("deciding", deciding),
         )
 
     def outcome(self, tick: Tick, acted_on: View) -> Outcome:
         actors = self.roster(tick.actors) if tick.actors else acted_on.roster
-        actions = self.actions(tick.actions, len(actors.agents))
-        if self._has_fewer_choices and actions[0].max() >= self._own_actions:
+        joint = Joint(actors, self.actions(tick.actions, len(actors.agents)))
+        if self._has_fewer_choices and joint.actions[0].max() >= self._own_actions:
             raise ProtocolError("this agent's own action is out of range")
         discount: Floats | float = self._discount
         if tick.terminated is not None:
             discount = np.float32(discount) * ~self._flags("terminated", tick.terminated)
         view = self.view(tick.view, acted_on.roster)
         truncated = None if tick.truncated is None else self._flags("truncated", tick.truncated)
-        return Outcome(Joint(actors, actions), self._reward(tick.reward), discount, view, truncated)
+        return Outcome(joint, self._reward(tick.reward), discount, view, truncated)
 
-    def _reward(self, packed: bytes | WholeReward | None) -> Floats:
+    def _reward(self, packed: bytes | WholeReward | None) -> Floats | PackedMeans:
         if packed is None:
             return self._no_reward
         if isinstance(packed, WholeReward):
-            return _divided(self._sums(packed.size).unpack(packed.sums, 1), packed.divisor)
+            sums = self._sums(packed.size).read(packed.sums, 1, (self._copies,))
+            return PackedMeans(sums, float(packed.divisor))
         reward = unpack("reward", packed, np.float32, self._copies)
         if not _all_finite(reward):
             raise ProtocolError("a reward is not a finite number")
@@ -84,14 +83,6 @@ class ViewDecoder:
     def _flags(self, name: str, packed: bytes, *rows: int) -> Flags:
         flags: Flags = unpack(name, packed, np.uint8, *rows, self._copies) != 0
         return flags
-
-
-@kernel
-def _divided(sums: Bytes, divisor: float) -> Floats:
-    means, row = np.empty(sums.size, np.float32), sums[0]
-    for copy in range(len(row)):
-        means[copy] = np.float32(row[copy]) / divisor
-    return means
 
 
 @kernel

@@ -51,7 +51,7 @@ class TrainingSettings(Section):
     steps: StepCount = 1_000_000
     copies: Annotated[int, Field(ge=1, le=MAX_COPIES)] = 1
     episode_ticks: Annotated[int, Field(ge=1, le=MAX_TICKS)] = 50
-    fewest_episodes: Annotated[int, Field(ge=1)] = 14
+    fewest_episodes: Annotated[int, Field(ge=1)] = 6
     snapshots: Annotated[int, Field(ge=0, le=1000)] = 16
     whole_episodes: bool = False
     restarts: Annotated[int, Field(ge=1, le=1000)] = 1

@@ -188,7 +188,7 @@ class _Episode:
                     (each.agent, unpack_letter(each, self.copies).data) for each in message.letters
                 ]
             case m.Act():
-                decoded.chosen[agent] = decoder.actions(message.actions, 1)[0]
+                decoded.chosen[agent] = decoder.actions(message.actions, 1).unpacked()[0]
 
 
 def _briefs(description: dict[str, Any]) -> list[Brief]:

@@ -30,13 +30,15 @@ def made_up(rng, nodes, count, ticks, deciding=1.0):
     tables = (normalised(rng.random(each)) for each in shapes)
     probabilities = rng.uniform(0.3, 0.7, shape) * (rng.random(shape) < deciding)
     seen, done = rng.integers(3, size=shape, dtype="u4"), rng.integers(2, size=shape, dtype="u1")
-    return Controller(*tables, ("n",) * nodes), Histories(seen, done, probabilities.astype("f4"))
+    return Controller(*tables, ("n",) * nodes), Histories.observing(
+        seen, 3, done, probabilities.astype("f4")
+    )
 
 
 def enumerated(controller, histories, episode, until):
     """Sum over every path of nodes: P(history), P(last node), and each entry's use."""
     ticks = np.flatnonzero(histories.probabilities[episode, : until + 1])
-    seen, done = histories.observed[episode, ticks], histories.actions[episode, ticks]
+    seen, done = histories.moves[episode, ticks] % 3, histories.actions[episode, ticks]
     counts, last = list(map(np.zeros_like, controller.tables)), np.zeros_like(controller.start)
     if not len(ticks):
         return 1.0, last, counts

@@ -16,10 +16,10 @@ from environment_server.server import Job, Server
 from environment_server.tracing.recorder import Recorder
 from environment_server.training.checkpoints import Checkpoints
 from environment_server.training.schedules import experiment
+from nearsight.bitpack import BitPacker
 from nearsight.errors import BadInput, ProtocolError, RunFailed
 from nearsight.limits import MAX_MESSAGE_BYTES
 from nearsight.protocol import messages as m
-from nearsight.protocol.bitpack import BitPacker
 from nearsight.protocol.wire import decode, encode
 
 from support.running import plan_for
@@ -95,7 +95,7 @@ def test_digits_travel_as_the_protocol_page_says(size, copies):
         .astype(np.min_scalar_type(size - 1))
     )
     data = codec.pack(rows).tobytes()
-    assert (codec.unpack(data, 3) == rows).all()
+    assert (codec.read(data, 3, rows.shape).unpacked() == rows).all()
     assert codec.first_copy(data) == rows[:, 0].tobytes()
     bits = next(bits for bits in (1, 2, 4, 8, 16) if size <= 2**bits)
     if (width := 8 * -(-copies * bits // 64)) < copies:

@@ -17,6 +17,7 @@ from environment_server.worlds.petting_zoo.pool import Pool
 from environment_server.worlds.petting_zoo.settings import AXES, AdapterSettings
 from nearsight.errors import BadInput
 from nearsight.plugins import find_function
+from nearsight.workers import Workers
 from nearsight.world import Layout, Rewards, State, World
 
 MOST_COPIES = 4096
@@ -60,8 +61,9 @@ class PettingZoo(World):
     def __exit__(self, *_: object) -> None:
         self._pool.close()
 
-    def use_workers(self, count: int) -> None:
-        self._pool.processes = count
+    def use_workers(self, workers: Workers) -> None:
+        super().use_workers(workers)
+        self._pool.processes = workers.count
 
     def defaults(self, learner: str) -> dict[str, Any]:
         """Sizes for an environment that takes about a millisecond a step."""
