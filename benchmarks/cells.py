@@ -1,12 +1,19 @@
-"""Every learner and world, each way of starting a run, and small and large teams."""
+"""Every learner and world, each way of starting a run, and small and large teams.
 
+Each cell runs in this version and then in the release, which is taken from the git history.
+"""
+
+import os
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measure import measure, table
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+ROOT = Path(__file__).parents[1]
+RELEASE, RELEASE_ALSO_NEEDS = "0bb2e81", "msgspec"
 
 # Two agents are paid when both name a hidden bit, of which each gets a noisy hint.
 HINTS = """agents: 2
@@ -36,8 +43,15 @@ CELLS = [
     ("default, first run after installing", "", "cold"),
     ("default, from Python", "", "python"),
     ("default, encrypted TCP", "", "tcp"),
+    ("8 agents", "world.agents=8", "command"),
     ("32 agents", "world.agents=32", "command"),
     ("256 agents", "world.agents=256 training.steps=12e6", "command"),
+    (
+        "256 agents, 65,536 copies",
+        "world.agents=256 training.steps=12e6 training.copies=65536",
+        "command",
+    ),
+    ("256 agents, 20,000 steps", "world.agents=256 training.steps=2e4", "command"),
     ("one copy", "training.steps=1e4 training.copies=1", "command"),
     ("one copy, 32 agents", "world.agents=32 training.steps=2e3 training.copies=1", "command"),
     ("sparse table", "learner.table=sparse", "command"),
@@ -78,22 +92,45 @@ CELLS = [
 ]
 
 
+def check_out_release(folder: Path) -> Path:
+    for command in (
+        ["git", "clone", "--quiet", ROOT, folder],
+        ["git", "-C", folder, "checkout", "--quiet", RELEASE],
+        [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, RELEASE_ALSO_NEEDS],
+        [sys.executable, "-m", "compileall", "-q", folder],
+    ):
+        subprocess.run(command, check=True)
+    compiling = [
+        subprocess.Popen(
+            [sys.executable, "-P", "-m", "launcher.precompile"],
+            env=os.environ | {"PYTHONPATH": str(each)},
+        )
+        for each in (folder, ROOT)
+    ]
+    if any([each.wait() for each in compiling]):  # noqa: C419 - both must be waited for
+        raise RuntimeError("The kernels did not compile.")
+    return folder
+
+
 def rows(only: list[str]) -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory() as folder:
         (hints := Path(folder) / "hints.dpomdp").write_text(HINTS)
+        release = check_out_release(Path(folder) / "release")
         for name, settings, through in CELLS:
             if not only or any(word in name for word in only):
-                found = measure(settings.format(hints=hints, examples=EXAMPLES), through)
+                settings = settings.format(hints=hints, examples=ROOT / "examples")
+                now, then = (measure(settings, through, checkout=each) for each in (None, release))
                 yield [
                     name,
-                    f"{found.rate / 1e6:.3g}",
-                    f"{found.start_up:.1f}",
-                    f"{found.seconds:.1f}",
-                    f"{found.peak_mb:.0f}",
-                    f"{found.summary['bytes_per_step']:.3g}",
+                    f"{now.rate / 1e6:.3g}",
+                    f"{now.rate / then.rate:.2f}",
+                    f"{now.seconds:.1f}",
+                    f"{then.seconds / now.seconds:.2f}",
+                    f"{now.summary['value']:.4g} / {then.summary['value']:.4g}",
+                    f"{now.peak_mb:.0f}",
                 ]
 
 
 def main(*only: str) -> None:
-    header = "Cell", "M agent-steps/s", "Start-up, s", "In all, s", "Peak MB", "Bytes a step"
-    table(header, rows(list(only)))
+    rate, time = ("M agent-steps a second", "× release"), ("Seconds in all", "× as fast")
+    table(["Cell", *rate, *time, "Value / release's", "Peak MB"], rows(list(only)))

@@ -42,11 +42,19 @@ def sets(settings: str) -> list[str]:
 
 
 def measure(
-    settings: str, through: str = "command", delay: float = 0, file: Path | None = None
+    settings: str,
+    through: str = "command",
+    delay: float = 0,
+    file: Path | None = None,
+    checkout: Path | None = None,
 ) -> Measured:
-    """`through` is "command", "cold", "python" or "tcp". `delay` is each way, over TCP."""
+    """`through` is "command", "cold", "python" or "tcp". `delay` is each way, over TCP.
+
+    `checkout` holds another version of the product, to run in place of this one.
+    """
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         folder, environment = Path(scratch), dict(os.environ)
+        environment |= {"PYTHONPATH": str(checkout)} if checkout else {}
         command = [
             *NEARSIGHT,
             "run",
@@ -68,7 +76,7 @@ def measure(
             command = [*NEARSIGHT, "serve", *command[len(NEARSIGHT) + 1 :]]
             command += ["--listen", f"127.0.0.1:{port}"]
             port = stack.enter_context(slow_link(port, delay)) if delay else port
-            agents = stack.enter_context(_tcp_agents(folder, settings, port))
+            agents = stack.enter_context(_tcp_agents(folder, settings, port, environment))
 
         began, peak = time.time(), 0
         with (folder / "output").open("w") as output:
@@ -118,13 +126,20 @@ def _timings(trace: Path) -> tuple[float, float]:
 
 
 @contextlib.contextmanager
-def _tcp_agents(folder: Path, settings: str, port: int) -> Iterator[list[subprocess.Popen[bytes]]]:
+def _tcp_agents(
+    folder: Path, settings: str, port: int, environment: dict[str, str]
+) -> Iterator[list[subprocess.Popen[bytes]]]:
     subprocess.run(
-        [*NEARSIGHT, "keys", *sets(settings)], cwd=folder, check=True, capture_output=True
+        [*NEARSIGHT, "keys", *sets(settings)],
+        cwd=folder,
+        env=environment,
+        check=True,
+        capture_output=True,
     )
     agents = [
         subprocess.Popen(
             [*NEARSIGHT, "agent", str(key), "--server", f"127.0.0.1:{port}"],
+            env=environment,
             stderr=subprocess.DEVNULL,
         )
         for key in folder.glob("keys/agent-*.key")

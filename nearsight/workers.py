@@ -30,8 +30,12 @@ class Workers:
     def map(
         self, function: Callable[[int], Result], items: int, nanoseconds: float
     ) -> Iterator[Result]:
-        """The caller is free to use the first results while the later ones are being made."""
-        if len(ranges := self._ranges(items, nanoseconds)) == 1:
+        """The caller is free to use the first results while the later ones are being made.
+
+        Threads would only fight over the GIL for quick items, so those are not shared.
+        """
+        ranges = self._ranges(items, nanoseconds * (nanoseconds >= SHORTEST_TASK_NANOSECONDS / 2))
+        if len(ranges) == 1:
             return map(function, range(items))
         parts = self._pool.map(lambda each: list(map(function, range(*each))), ranges)
         return itertools.chain.from_iterable(parts)

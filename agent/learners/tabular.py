@@ -26,7 +26,7 @@ class TabularSettings(ExploringSettings, StepSettings):
     exploration_start: Probability = 1.0
     exploration_end: Probability = 0.03
     inherited_visits: Annotated[list[Visits], Field(min_length=1)] = Field(
-        default_factory=lambda: [60, 1500]
+        default_factory=lambda: [20, 1500]
     )
     table: Storage = "auto"
     factored_step: Step = 0.03

@@ -144,7 +144,7 @@ def _show_files(answer: Answer) -> None:
 def _show_paper(answer: Answer) -> None:
     from launcher.results.printing import print_table
 
-    columns = "verdict", "rule", "claim"
+    columns = "verdict", "claim"
     print_table(columns, ([claim[name] for name in columns] for claim in answer["claims"]))
     print()
     _show_files(answer)

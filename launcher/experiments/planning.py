@@ -53,7 +53,8 @@ def make_world(given: GivenSettings) -> tuple[World, TomlTable]:
     finally:
         watchdog.mark(watchdog.NO_CALL)
     check_layout(world)
-    world.use_workers(Workers(cluster.workers or min(usable_cores(), MOST_DEFAULT_WORKERS)))
+    cores = usable_cores() if world.slow else max(usable_cores() // 2, 1)  # Agents need the rest.
+    world.use_workers(Workers(cluster.workers or min(cores, MOST_DEFAULT_WORKERS)))
     return world, {"name": name, **settings.model_dump(exclude_none=True)}
 
 

@@ -5,7 +5,16 @@ They are here because worlds and learners know nothing of each other.
 
 from typing import Any
 
+# Among drivers who act at random it pays to stand still, and once all do, it still pays. So tables
+# explore little on the highway, and take long steps that soon forget how the others used to drive.
+CAREFUL_TRAFFIC = {
+    "learner.exploration_start": 0.2,
+    "learner.exploration_end": 0.01,
+    "learner.step_halves_after": 200.0,
+}
+
 TUNED: dict[tuple[str, str], dict[str, Any]] = {
+    **{("highway", name): CAREFUL_TRAFFIC for name in ("pja", "independent", "dvf")},
     ("highway", "pairwise"): {
         "training.steps": 6_000_000,
         "learner.largest_step": 0.8,

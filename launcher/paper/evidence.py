@@ -17,6 +17,7 @@ from nearsight.settings.experiment import SearchSettings
 BySeed = NDArray[np.float64]
 Summary = dict[str, Any]
 
+INCIDENTAL = "seed", "training.steps", "learner.table"
 OURS, PAPERS = SearchSettings(stop="return"), SearchSettings(stop="paper")
 RULES = {"ours": OURS, "paper's": PAPERS}
 
@@ -46,9 +47,12 @@ class Evidence:
     """By the size of the ring."""
 
     def runs(self, study: str, *varied: object) -> list[Summary]:
-        """`varied` holds a value for each key that the study varies, but for the seed."""
-        cells = self.cells[study]
-        return [cell.summary for cell in cells if tuple(cell.varied.values())[:-1] == varied]
+        """`varied` holds a value for each key that the study varies, but for incidental ones."""
+        return [
+            cell.summary
+            for cell in self.cells[study]
+            if tuple(v for key, v in cell.varied.items() if key not in INCIDENTAL) == varied
+        ]
 
     def on_ring(self, team: int, reward: str, rule: SearchSettings) -> list[Summary]:
         return [stopped_by(rule, run["distances"]) for run in self.runs("rings", team, reward)]
@@ -61,16 +65,26 @@ class Evidence:
         return column(self.on_ring(team, reward, rule), "distance")
 
     def percent(self, team: int, reward: str, rule: SearchSettings) -> BySeed:
-        """The value as a percentage of the exact optimum. So are the next three."""
+        """The value as a percentage of the exact optimum. So are the next two."""
         return 100 * column(self.on_ring(team, reward, rule), "value") / self.optima[team]
 
     def percent_at(self, team: int, reward: str, distance: int) -> BySeed:
         trials = [run["distances"][distance] for run in self.runs("rings", team, reward)]
         return 100 * column(trials, "value") / self.optima[team]
 
-    def long_trained(self, reward: str) -> BySeed:
-        optimum = self.optima[self.size.teams[-1]]
-        return 100 * column(self.runs("long-training", reward), "value") / optimum
-
     def friend_q(self, team: int) -> BySeed:
         return 100 * column(self.runs("friend-q", team), "value") / self.optima[team]
+
+    def gain_from_doubling(self, study: str, *varied: object) -> BySeed:
+        """What the second half of the steps added, in % of the value.
+
+        Searches are compared at the widest distance that both reached.
+        """
+        pairs = zip(self.runs(study, *varied), self.runs(f"{study}-halved", *varied), strict=True)
+        gains = []
+        for whole, half in pairs:
+            *_, (whole, half) = zip(
+                *(each.get("distances", [each]) for each in (whole, half)), strict=False
+            )
+            gains.append(100 * (whole["value"] - half["value"]) / abs(whole["value"]))
+        return np.array(gains)

@@ -1,14 +1,16 @@
 """The results page. Every figure and verdict on it is worked out from the runs."""
 
 from collections.abc import Callable, Sequence
-from statistics import fmean
+
+import numpy as np
 
 from launcher.paper.claims import FAILS, HOLDS, UNCLEAR, Claim
 from launcher.paper.evidence import PAPERS, RULES, BySeed, Evidence, column
-from launcher.paper.studies import COMPARED_TEAM, REWARDS, studies
+from launcher.paper.learners import learner_parts
+from launcher.paper.method import method_parts
+from launcher.paper.studies import EXAMPLE_TEAM, FARTHEST_ON_A_RING, FARTHEST_ON_A_ROAD, REWARDS
 from launcher.report import plots
 from launcher.report.page import Page, Part, Row, TextTable, Tile
-from launcher.results.bits import total_bits
 from launcher.results.estimates import Estimate, estimate
 from nearsight.settings.experiment import SearchSettings
 
@@ -22,12 +24,17 @@ def results_page(evidence: Evidence, claims: Sequence[Claim]) -> Page:
     verdicts = [claim.verdict for claim in claims]
     counts = {verdict: verdicts.count(verdict) for verdict in (HOLDS, FAILS, UNCLEAR)}
     lead = (
-        f"Of {len(claims)} tests of the PJA paper's claims, {counts[HOLDS]} hold, "
+        f"Of {len(claims)} claims of the PJA paper, {counts[HOLDS]} hold, "
         f"{counts[FAILS]} do not, and {counts[UNCLEAR]} cannot be decided."
     )
-    tiles = [Tile(verdict.capitalize(), str(count), "tests") for verdict, count in counts.items()]
-    parts = [_distances, _epsilons, _values, _vehicles, _large_teams, _learners, _method]
-    return Page("Results", lead, tiles, [_claims(claims), *(part(evidence) for part in parts)])
+    tiles = [Tile(verdict.capitalize(), str(count), "claims") for verdict, count in counts.items()]
+    of_the_paper = (
+        part(evidence) for part in (_distances, _epsilons, _values, _widening, _vehicles)
+    )
+    beyond = _large_teams(evidence), *learner_parts(evidence)
+    return Page(
+        "Results", lead, tiles, [_claims(claims), *of_the_paper, *beyond, *method_parts(evidence)]
+    )
 
 
 def _figure(samples: BySeed) -> Estimate:
@@ -37,22 +44,24 @@ def _figure(samples: BySeed) -> Estimate:
 def _claims(claims: Sequence[Claim]) -> Part:
     text = (
         f"Each figure is a mean over {len(claims[0].samples)} seeds, with its 95% "
-        "interval unless all seeds agree. A verdict needs the whole interval on one side of the "
-        "bound. The paper states its claims in words, so the bounds are our reading of them. Its "
-        "stopping rule widens the view until no state's value moves by ε, so verdicts under it "
-        "depend on ε. Ours keeps the shortest distance that earns within 1% of the best."
+        "interval unless all seeds agree. The paper states its claims in words, so the bounds are "
+        "our reading of them, and were fixed before these runs. A claim holds if the whole "
+        "interval meets its bound, and does not hold if none of it does. A claim of a difference "
+        "also fails if the whole interval is within the range that counts as none. The paper does "
+        "not give the ε of its stopping rule, so verdicts use ours, which keeps the shortest distance "
+        "that earns within 1% of the best. The sections below show both rules."
     )
     rows = [
         (
-            *(("", "") if index and claims[index - 1].words == each.words else each[:2]),
+            *each[:2],
             f"{each.side} {each.bound:g}",
-            each.rule,
+            f"±{each.negligible:g}" if each.negligible else "",
             each.figure.text(".4g" if abs(each.figure.centre) >= 10 else ".2f"),
             each.verdict,
         )
-        for index, each in enumerate(claims)
+        for each in claims
     ]
-    header = "claim", "measure", "needs", "rule", "our figure", "verdict"
+    header = "claim", "measure", "needs", "counts as none", "our figure", "verdict"
     return Part("The claims", text, table=TextTable(header, rows))
 
 
@@ -80,7 +89,12 @@ def _distances(evidence: Evidence) -> Part:
     everything = [plots.mark("sees everything", n, Estimate(n // 2, None, None)) for n in teams]
     x = plots.categories("agents", teams)
     figure = plots.estimates("paper-distance", marks + everything, x, "distance found")
-    text = "SysAdmin on a one-way ring. An agent sees everything at half the ring's size."
+    text = (
+        "The world is SysAdmin on a one-way ring, where an agent sees everything at half the "
+        f"ring's size. Searches end at distance {FARTHEST_ON_A_RING}, since a wider table would "
+        "have more entries than a run has steps. So on rings of 6 and 7, that figure means that "
+        "the rule had not stopped before it."
+    )
     return Part("Figure 2: the distance found", text, [figure], table)
 
 
@@ -118,10 +132,29 @@ def _values(evidence: Evidence) -> Part:
     return Part("Figure 3: the value", text, [figure], table)
 
 
+def _widening(evidence: Evidence) -> Part:
+    def cell(team: int, reward: str, distance: int) -> str:
+        return f"{np.median(evidence.percent_at(team, reward, distance)):.1f}"
+
+    distances = range(FARTHEST_ON_A_RING + 1)
+    rows = [
+        [team, reward, *(cell(team, reward, distance) for distance in distances)]
+        for team in evidence.size.teams
+        for reward in REWARDS
+        if team >= EXAMPLE_TEAM
+    ]
+    text = (
+        "The median value at each distance of the search, in % of the optimum. The figure at "
+        "distance 0 is what PJA learns when blind, which is less than the best blind policy earns."
+    )
+    header = "agents", "reward", *(f"distance {distance}" for distance in distances)
+    return Part("What each widening gains", text, table=TextTable(header, rows))
+
+
 def _vehicles(evidence: Evidence) -> Part:
     rows = [
         [
-            *(f"{road.lanes} × {road.length}, {road.cars}", f"{road.space:.0f}"),
+            *(road.name, f"{road.space:.0f}"),
             *(road.widest, road.published),
             *(
                 _figure(column(evidence.on_road(road, rule), name)).text(spec)
@@ -137,7 +170,9 @@ def _vehicles(evidence: Evidence) -> Part:
         "The highway world with global reward. The paper does not give its driving rules, so these "
         "are our own, and other rules could need other distances. For its last road it prints a "
         "largest distance of 13, where half the loop is 14. The largest distance grows with the "
-        "road, so the share that is needed falls even if the distance found stays the same."
+        "road, so the share that is needed falls even if the distance found stays the same. "
+        f"Searches end at distance {FARTHEST_ON_A_ROAD}, and a rule that has not stopped by then "
+        "is given the last distance."
     )
     return Part("Table 1: vehicles", text, table=TextTable([*header, *ours], rows))
 
@@ -150,67 +185,9 @@ def _large_teams(evidence: Evidence) -> Part:
     gain: Lines = {"difference": lambda team: value("partial")(team) - value("global")(team)}
     marks, _ = _by_team(teams, lines, ".3f")
     figure = plots.estimates("paper-large-teams", marks, plots.categories("agents", teams), "value")
-    text = "Beyond the paper: PJA at distance 1 on larger rings, with the same steps for each size."
+    text = (
+        "This goes beyond the paper: PJA at distance 1 on larger rings. Every size gets the same "
+        "steps, since the question is how fast each reward teaches."
+    )
     table = _by_team(teams, lines | gain, ".3f")[1]
     return Part("Partial against global reward in large teams", text, [figure], table)
-
-
-def _learners(evidence: Evidence) -> Part:
-    runs = {name: evidence.runs("learners", name) for name in evidence.size.learners}
-    values = {name: _figure(column(seeds, "value")) for name, seeds in runs.items()}
-    sent, kept = (
-        {name: float(column(seeds, cost).mean()) for name, seeds in runs.items()}
-        for cost in ("bytes_per_step", "memory_bytes")
-    )
-    bits = {name: fmean(total_bits(run) or 0 for run in seeds) for name, seeds in runs.items()}
-    training_bits = {
-        name: fmean(total_bits(run, "training_bits_per_decision") or 0 for run in seeds)
-        for name, seeds in runs.items()
-    }
-    ranked = sorted(runs, key=lambda name: -values[name].centre)
-    marks = [plots.mark(name, bits[name], values[name]) for name in ranked]
-    figure = plots.estimates("paper-learners", marks, plots.amounts("bits a decision"), "value")
-    rows = [
-        (
-            name,
-            runs[name][0]["distance"],
-            values[name].text(".3f"),
-            f"{bits[name]:.1f}",
-            f"{training_bits[name]:.1f}",
-            f"{sent[name]:.0f}",
-            f"{kept[name] / 1000:,.0f}",
-        )
-        for name in ranked
-    ]
-    text = (
-        f"Beyond the paper: a ring of {COMPARED_TEAM} with the same steps for all and no restarts. "
-        "Each learner has its default rates, distance and reward. "
-        "Bits are what one agent receives about the others for one decision, when it acts and "
-        "while it trains. Bytes count all of the team's messages on the wire in training."
-    )
-    costs = "bits a decision", "in training", "bytes a step", "memory, kB"
-    table = TextTable(("learner", "distance", "value", *costs), rows)
-    return Part("The learners compared", text, [figure], table)
-
-
-def _method(evidence: Evidence) -> Part:
-    rows = []
-    for name, grid in studies(evidence.size).items():
-        cells, table = evidence.cells[name], grid.base.table
-        sizes = (
-            table["training"]["steps"],
-            table["training"]["copies"],
-            table["evaluation"]["episodes"],
-        )
-        early = sum("stopped" in cell.summary for cell in cells)
-        rows.append([name, len(cells), *(f"{size:,}" for size in sizes), early])
-    header = "study", "runs", "steps a distance", "copies", "evaluation episodes", "stopped early"
-    text = (
-        "Unless --effort multiplies them, all studies but long-training take far fewer steps than "
-        "nearsight run does by default on these worlds. Wide views suffer most from that. "
-        "The paper gives neither its worlds' parameters nor its learning rates, so only ratios and "
-        "trends can be compared. Each search runs once, through every distance, and both stopping "
-        "rules are applied to that record. So a value here is the score that the rule saw, which "
-        "can slightly flatter our rule."
-    )
-    return Part("How this was measured", text, table=TextTable(header, rows))

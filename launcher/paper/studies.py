@@ -1,9 +1,17 @@
 """The sweeps behind the results page."""
 
+import contextlib
+import functools
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import networkx as nx
 
 from launcher.experiments.given import GivenSettings
+from launcher.experiments.planning import make_plan
 from launcher.sweeps.grid import Grid
 from nearsight.settings.toml_files import TomlTable
 from nearsight.specs import EVERYONE
@@ -18,6 +26,10 @@ class Road(NamedTuple):
     published: int
 
     @property
+    def name(self) -> str:
+        return f"{self.lanes} × {self.length}, {self.cars}"
+
+    @property
     def space(self) -> float:
         return self.lanes * self.length / self.cars
 
@@ -28,19 +40,19 @@ class Road(NamedTuple):
 
 ROADS = Road(3, 7, 3, 3), Road(5, 20, 5, 2), Road(5, 20, 3, 4), Road(6, 28, 4, 2)
 REWARDS = ["global", "partial"]
-LEARNERS = [
-    "pja",
-    "independent",
-    "pairwise",
-    "dvf",
-    "max-plus",
-    "actor-critic",
-    "poem",
-    "rule",
-    "random",
-]
+LEARNERS = "pja", "independent", "pairwise", "dvf", "max-plus", "actor-critic", "poem", "ppo"
+BASELINES = "rule", "random"
 COMPARED_TEAM = 8
-LONGER = 25
+EXAMPLE_TEAM = 4
+"""The paper's worked example, and the size from which it sees values drop."""
+LARGEST_DENSE_TEAM = 5
+"""Friend-Q's table on a larger ring has tens of millions of entries, most never visited."""
+FRIEND_Q_BUDGET = {"learner.table": "sparse", "training.steps": 10_000_000}
+FARTHEST_ON_A_RING, FARTHEST_ON_A_ROAD = 2, 5
+"""Wider views have tables that no run could fill."""
+FIRST_SEED = 100
+"""The learners' defaults were tuned on lower seeds."""
+NETWORK_FILE = "florentine-families.csv"
 
 
 @dataclass(frozen=True)
@@ -50,77 +62,90 @@ class Size:
     large_teams: tuple[int, ...]
     roads: tuple[Road, ...]
     learners: tuple[str, ...]
-    steps: int
-    """On the paper's rings, for each distance. The other studies take a share of this."""
+    effort: float
+    """The share of its default steps that each run takes."""
     episodes: int
-    ticks: int
-    """Copies are chosen to leave training this many ticks."""
 
     def scaled(self, effort: float, seeds: int | None) -> "Size":
-        return replace(self, steps=round(self.steps * effort), seeds=seeds or self.seeds)
+        return replace(self, effort=self.effort * effort, seeds=seeds or self.seeds)
 
 
-FULL = Size(
-    5, tuple(range(1, 8)), (4, 8, 16, 32, 64), ROADS, tuple(LEARNERS), 2_000_000, 8192, 1000
-)
-QUICK = Size(2, tuple(range(1, 6)), (4, 16), ROADS, tuple(LEARNERS), 200_000, 512, 200)
+_AVAILABLE = (*(each for each in LEARNERS if each != "ppo" or find_spec("torch")), *BASELINES)
+FULL = Size(10, tuple(range(1, 8)), (4, 16, 64), ROADS, _AVAILABLE, 1.0, 32_768)
+QUICK = Size(2, tuple(range(1, 6)), (4, 16), ROADS, _AVAILABLE, 0.02, 512)
 
 
-def studies(size: Size) -> dict[str, Grid]:
-    def grid(steps: float, episodes: float, settings: TomlTable, sweep: TomlTable) -> Grid:
-        budget = {
-            "training.steps": int(steps),
-            "training.copies": min(max(int(steps) // size.ticks, 1), 2**14),
-            "evaluation.episodes": max(int(episodes), 2),
+def write_network(folder: Path) -> None:
+    """Padgett's marriages among 15 families of Florence, as networkx has them."""
+    lines = nx.generate_edgelist(nx.florentine_families_graph(), ",", data=False)
+    (folder / NETWORK_FILE).write_text("\n".join(["source,target", *lines, ""]))
+
+
+def studies(size: Size, folder: Path) -> dict[str, Grid]:
+    """A study whose name ends in "halved" repeats part of another with half the steps."""
+
+    def grid(settings: TomlTable, cases: list[TomlTable], share: float = 1, **axes: Any) -> Grid:
+        def with_steps(case: TomlTable) -> TomlTable:
+            steps = case.get("training.steps") or _default_steps(settings | case)
+            return case | {"training.steps": round(steps * share * size.effort)}
+
+        sweep = {"cases": list(map(with_steps, cases))} | {f"view.{k}": v for k, v in axes.items()}
+        common = {
+            "seed": FIRST_SEED,
+            "evaluation.episodes": size.episodes,
+            "training.snapshots": 0,
             "trace.enabled": False,
+            "cluster.memory_mb": 7000,
         }
-        return Grid.read(
-            GivenSettings.read(None, {"sweep": sweep} | budget | settings), seeds=size.seeds
-        )
+        given = GivenSettings.read(None, {"sweep": sweep} | common | settings)
+        return Grid.read(given, seeds=size.seeds)
 
-    def with_the_papers_table(
-        steps: float, episodes: float, settings: TomlTable, sweep: TomlTable
-    ) -> Grid:
-        return grid(
-            steps, episodes, {"search.narrow": False, "learner.table": "sparse"} | settings, sweep
-        )
+    def teams(sizes: Iterable[int]) -> list[TomlTable]:
+        return [{"world.agents": team} for team in sizes]
 
-    steps, episodes, teams = size.steps, size.episodes, list(size.teams)
+    few_episodes = {"evaluation.episodes": max(size.episodes // 8, 2)}
     # A search that never gives up holds what each stopping rule would have seen.
-    every_distance = {"view.distance": "auto", "search.patience": EVERYONE}
-    roads = [
+    search = {"view.distance": "auto", "search.patience": EVERYONE, "search.narrow": False}
+    exact = {"learner.table": "dense"}  # The paper's table. Wider views then get sparse ones.
+    friend_q = {"view.distance": "all", "view.reward": "global"}
+    highway = search | few_episodes | {"world.name": "highway", "view.reward": "global"}
+    highway |= {"learner.table": "sparse", "search.max_distance": FARTHEST_ON_A_ROAD}
+    roads: list[TomlTable] = [
         {"world.lanes": road.lanes, "world.length": road.length, "world.agents": road.cars}
         for road in size.roads
     ]
+    friends = [
+        case | (exact if team <= LARGEST_DENSE_TEAM else FRIEND_Q_BUDGET)
+        for team, case in zip(size.teams, teams(size.teams), strict=True)
+    ]
+    learners: list[TomlTable] = [{"learner.name": name} for name in size.learners]
+    compared = few_episodes | {"training.restarts": 1}
+    ring = compared | {"world.agents": COMPARED_TEAM}
+    up_to = "search.max_distance"
     return {
-        "rings": with_the_papers_table(
-            steps, episodes, every_distance, {"world.agents": teams, "view.reward": REWARDS}
+        "rings": grid(
+            search | exact | {up_to: FARTHEST_ON_A_RING}, teams(size.teams), reward=REWARDS
         ),
-        "friend-q": with_the_papers_table(
-            2 * steps,  # As many as a search has had by the end of distance 1.
-            episodes,
-            {"view.distance": "all", "view.reward": "global"},
-            {"world.agents": teams},
+        "rings-halved": grid(
+            search | exact | {up_to: 1}, teams(size.teams[-1:]), 0.5, reward=REWARDS
         ),
-        "long-training": with_the_papers_table(
-            LONGER * steps, 4 * episodes, {"world.agents": teams[-1]}, {"view.reward": REWARDS}
-        ),
-        "roads": with_the_papers_table(
-            steps * 0.15,
-            episodes / 4,
-            {"world.name": "highway", "view.reward": "global", **every_distance},
-            {"cases": roads},
-        ),
-        "large-teams": with_the_papers_table(
-            steps / 4,
-            episodes / 8,
-            {},
-            {"world.agents": list(size.large_teams), "view.reward": REWARDS},
-        ),
-        "learners": grid(
-            steps,
-            episodes,
-            {"world.agents": COMPARED_TEAM, "training.restarts": 1},
-            {"learner.name": list(size.learners)},
-        ),
+        "friend-q": grid(friend_q, friends),
+        "friend-q-halved": grid(friend_q | exact, teams([EXAMPLE_TEAM]), 0.5),
+        "roads": grid(highway, roads),
+        "roads-halved": grid(highway | {up_to: 2}, roads, 0.5),
+        "large-teams": grid(exact | few_episodes, teams(size.large_teams), reward=REWARDS),
+        "learners-ring": grid(ring, learners),
+        "learners-ring-halved": grid(ring, learners, 0.5),
+        "learners-network": grid(compared | {"world.graph": str(folder / NETWORK_FILE)}, learners),
     }
+
+
+def _default_steps(settings: TomlTable) -> int:
+    names = {key: settings[key] for key in ("world.name", "learner.name") if key in settings}
+    return _steps_for(tuple(names.items()))
+
+
+@functools.cache
+def _steps_for(names: tuple[tuple[str, str], ...]) -> int:
+    with contextlib.closing(make_plan(GivenSettings.read(None, dict(names)))) as plan:
+        return plan.experiment.training.steps

@@ -10,7 +10,7 @@ from launcher.experiments.planning import make_world
 from launcher.paper.claims import claims
 from launcher.paper.evidence import Evidence
 from launcher.paper.results import results_page
-from launcher.paper.studies import Size, studies
+from launcher.paper.studies import NETWORK_FILE, Size, studies, write_network
 from launcher.report.page import FORMATS, export, write_page
 from launcher.sweeps.folder import Sweep
 from launcher.sweeps.grid import describe
@@ -22,9 +22,11 @@ log = logging.getLogger(__name__)
 
 
 def write_paper(size: Size, out: Path, pool: Pool) -> dict[str, Any]:
-    grids = studies(size)
-    if out.is_dir() and any(out.iterdir()) and not (out / next(iter(grids))).exists():
+    grids = studies(size, out.resolve())
+    if out.is_dir() and any(out.iterdir()) and not (out / NETWORK_FILE).exists():
         raise BadInput(f"{out} already holds other files. Choose another --out.")
+    out.mkdir(parents=True, exist_ok=True)
+    write_network(out)
     log.info("Solving rings of up to %d exactly", size.teams[-1])
     optima = {team: _optimum(team) for team in size.teams}
     failures = []
@@ -44,8 +46,7 @@ def write_paper(size: Size, out: Path, pool: Pool) -> dict[str, Any]:
     files = [write_page(page, out / name) for name in ("report.html", "results.md")]
     return {
         "claims": [
-            {"claim": each.words, "rule": each.rule, "verdict": each.verdict}
-            | each.figure._asdict()
+            {"claim": each.words, "verdict": each.verdict} | each.figure._asdict()
             for each in tested
         ],
         "files": [*map(str, files), str(out / "figures")],
