@@ -37,7 +37,7 @@ class LiveEpisode:
             _force_a_move_in_waits(self.view)
         self.over = begin.over
         self.learning = begin.learning
-        self.progress = begin.progress
+        self.progress, self.restart = begin.progress, begin.restart
         self.sight = begin.sight
         self.actors = self._decoder.roster(begin.actors) if begin.actors else self.view.roster
         self.shown = self._decoder.shown(begin.shown, self.view.roster)

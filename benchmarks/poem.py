@@ -118,7 +118,11 @@ def dpomdp(folder, *names):
             run(Path(out), {"world": world, "learner.name": "poem"})
             seconds, saved = time.process_time() - started, SavedAgents(RunFolder.open(Path(out)))
             value = exact_value(saved.plan.world, saved_controllers(saved))
-        print(f"{name}: exact value {value:.4f}, {seconds:.0f} s of CPU", flush=True)
+        bound = saved.plan.world.full_sight_bound()
+        print(
+            f"{name}: exact value {value:.4f}, bound {bound:.2f}, {seconds:.0f} s of CPU",
+            flush=True,
+        )
 
 
 def gain_from_logs(folder, seed, episodes):

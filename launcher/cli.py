@@ -10,7 +10,7 @@ import signal
 import sys
 from types import FrameType
 
-from nearsight.errors import BadInput, Interrupted, ProtocolError, RunFailed
+from nearsight.errors import EXPLAINED, Interrupted, exit_code
 
 
 def main() -> None:
@@ -23,16 +23,12 @@ def main() -> None:
 
         log_to_stderr()
         app(prog_name="nearsight")
-    except BadInput as error:
-        _fail(error, 2)
-    except Interrupted as error:
-        _fail(error, 130)
-    except (RunFailed, ProtocolError, OSError, MemoryError) as error:
-        _fail(error, 1)
+    except EXPLAINED as error:
+        _fail(error)
     except Exception as error:
         if not _memory_limit():  # Under one, libraries fail to load in many ways.
             raise
-        _fail(error, 1)
+        _fail(error)
     finally:
         _close_standard_output()
 
@@ -73,7 +69,8 @@ def _memory_limit() -> str:
     return f"The limit on virtual memory (ulimit -v) is {limit >> 20} MB, which may be the cause."
 
 
-def _fail(error: BaseException, code: int) -> None:
+def _fail(error: BaseException) -> None:
+    code = exit_code(error)
     cause = f"Out of memory. {error}".strip() if isinstance(error, MemoryError) else str(error)
     lines = [f"nearsight: {cause}", *getattr(error, "__notes__", []), _memory_limit() * (code == 1)]
     try:

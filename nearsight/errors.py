@@ -2,11 +2,11 @@
 
 
 class BadInput(Exception):
-    """A setting, file or argument cannot be used. The command line exits with 2."""
+    """A setting, file or argument cannot be used."""
 
 
 class RunFailed(Exception):
-    """A run started and could not finish. The command line exits with 1."""
+    """A run started and could not finish."""
 
 
 class NothingToJoin(RunFailed):
@@ -18,4 +18,13 @@ class ProtocolError(Exception):
 
 
 class Interrupted(BaseException):
-    """The user stopped a run. The command line exits with 130."""
+    """The user stopped a run."""
+
+
+EXIT_CODES: dict[type[BaseException], int] = {BadInput: 2, Interrupted: 130, RunFailed: 1}
+EXPLAINED = BadInput, Interrupted, RunFailed, ProtocolError, OSError, MemoryError
+"""Failures whose message says enough."""
+
+
+def exit_code(error: BaseException) -> int:
+    return next((code for kind, code in EXIT_CODES.items() if isinstance(error, kind)), 1)

@@ -33,6 +33,8 @@ class Episode(Protocol):
     """False during evaluation: then do not explore, and change nothing that `save` returns."""
     progress: float
     """The share of training that came before this episode, from 0 to 1."""
+    restart: int
+    """Under `training.restarts`, how many times training has already begun afresh."""
     sight: Sight
     actors: Roster
     """Whose actions the first outcome will hold."""

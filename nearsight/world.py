@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Protocol, runtime_checkable
 
 import networkx as nx
 import numpy as np
@@ -155,3 +155,11 @@ class World(ABC):
     def model(self) -> Sequence[LocalModel] | None:
         """The exact dynamics, one part per agent, for worlds that `nearsight solve` can solve."""
         return None
+
+
+@runtime_checkable
+class Bounded(Protocol):
+    """A world whose best value is unknown, since its agents cannot see all of its state."""
+
+    def full_sight_bound(self) -> float:
+        """The value for one controller that does see it all. No team can earn more."""

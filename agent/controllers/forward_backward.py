@@ -115,7 +115,7 @@ def _moves(
     moves = np.zeros(observed.shape, np.uint32)
     for episode in range(len(moves)):
         last_action = 0
-        for tick in range(moves.shape[1]):
+        for tick in range(len(moves[episode])):
             if probabilities[episode, tick]:
                 moves[episode, tick] = last_action * observations + observed[episode, tick]
                 last_action = actions[episode, tick]

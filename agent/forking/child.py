@@ -1,5 +1,6 @@
 """A forked process: it lets go of what it inherited, confines itself, and carries out its order."""
 
+import json
 import logging
 import os
 import resource
@@ -35,12 +36,13 @@ def carry_out(
     code = 1
     try:
         _detach()
-        order = ORDERS.validate_json((folder / ORDER_FILE).read_bytes())
+        order = ORDERS.validate_python(json.loads((folder / ORDER_FILE).read_bytes()))
         for stream in (1, 2):
             os.dup2(open_to_append(order.log), stream)
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
         if order.greeting:
             logging.info("%s as process %d", order.greeting, os.getpid())
+        os.environ.update(order.variables)
         keep_freed_memory()
         use_batch_scheduling()
         with (folder / ANSWER_FILE).open("wb") as answer:

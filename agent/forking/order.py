@@ -1,6 +1,6 @@
 """What the launcher tells one forked process. It goes in a file, which no other process reads."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,3 +17,5 @@ class Order(NamedTuple):
     """What a confined task may read or connect to, besides Python and the learner."""
     greeting: str = ""
     """The start of the log's first line, which ends with the process's id."""
+    variables: Mapping[str, str] = {}
+    """For a task that is not confined: the environment variables that the fork server lacks."""

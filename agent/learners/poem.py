@@ -32,6 +32,8 @@ FEWEST_BATCHES = 32
 MEMORY_WEIGHT = 10
 UNEVENNESS = 0.5
 OPENING_SPREAD = 1.0
+OPTIMISTIC_EVERY, OPTIMISTIC_UNTIL = 3, 0.3
+"""Every third restart follows only the best episodes, for this share of its training."""
 
 
 class PoEM(ControllerLearner):
@@ -39,6 +41,7 @@ class PoEM(ControllerLearner):
         update: Literal["centred", "plain"] = "centred"
         updates: Annotated[int, Field(ge=1, le=100)] = 3
         exploration: Probability = 0.1
+        best_share: Annotated[float, Field(ge=0, le=0.5)] = 0.005
         layers: Annotated[int, Field(ge=1, le=1000)] = 3
         nodes: Annotated[int, Field(ge=1, le=1000)] | None = None
         deterministic: bool = True
@@ -55,7 +58,7 @@ class PoEM(ControllerLearner):
         "mail.distance": "all",
         "training.steps": 1_000_000,
         "training.copies": 1000,
-        "training.restarts": 24,
+        "training.restarts": 36,
         "training.whole_episodes": True,
         "evaluation.episodes": 8192,
     }
@@ -92,11 +95,24 @@ class PoEM(ControllerLearner):
         # Most pairs of an action and an observation never occur, and no update would move them.
         occurring, histories = Histories.of(log, self.brief).compacted()
         part = self.controller.part(occurring)
+        rewards = self._rewards_to_follow(episode, log)
         for _ in range(self.settings.updates):
             update = self._update(part, em.Centred)
-            update.add(*await self._weigh(episode, part, histories), log.rewards)
+            update.add(*await self._weigh(episode, part, histories), rewards)
             part = update.result()
         self.controller = self.controller.with_part(occurring, part)
+
+    def _rewards_to_follow(self, episode: Episode, log: Log) -> em.Rewards:
+        """A prize that takes several steps by several agents is too rare to move the mean.
+
+        Every agent gets the team's reward, so all agree on the best episodes without mail.
+        """
+        optimistic = episode.restart % OPTIMISTIC_EVERY == 1 and episode.progress < OPTIMISTIC_UNTIL
+        if not (optimistic and self.settings.best_share):
+            return log.rewards
+        returns = log.rewards @ self.brief.discount ** np.arange(log.rewards.shape[1])
+        best = returns >= np.quantile(returns, 1 - self.settings.best_share)
+        return np.broadcast_to(best[:, None], log.rewards.shape).astype(np.float32)
 
     async def _train_offline(self, episode: Episode, log: Log) -> None:
         """Update each agent once on the whole log, unless the weights collapse first."""

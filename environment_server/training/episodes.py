@@ -54,6 +54,7 @@ class EpisodeSpec:
     secret: int | None = None
     """Changes the random numbers of the world, sight and mail, and not those of the agents."""
     intervention: Intervention | None = None
+    restart: int = 0
 
 
 @dataclass
@@ -173,10 +174,13 @@ class _Batch:
         sight = self._plan.sight(spec.scope)
         shared = self._index, self._copies, spec.learning, spec.progress, sight, over
         begins = (
-            Begin(*shared, self._plan.seed(agent, *self._agents_place), view, *self._shape(agent))
+            Begin(*shared, self._seed(agent), view, *self._shape(agent), spec.restart)
             for agent, view in enumerate(self._builder.views(self._now))
         )
         return await self._ask(begins, Truth(self._now, scope=spec.scope), over)
+
+    def _seed(self, agent: int) -> int:
+        return self._plan.seed(agent, *self._agents_place)
 
     def _shape(self, agent: int) -> tuple[PackedRoster | None, bytes | None]:
         """Whose actions an agent will see, and which variables, so that it can size its tables."""

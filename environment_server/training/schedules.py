@@ -53,9 +53,9 @@ async def experiment(stages: Stages, extensions: Sequence[int] = ()) -> Result:
 async def best_of_restarts(stages: Stages) -> Result:
     """Learn again and again from the start, and keep what does best on fresh episodes."""
     untrained, tried = await stages.save(), []
-    for _ in range(stages.plan.experiment.training.restarts):
+    for restart in range(stages.plan.experiment.training.restarts):
         await stages.load(untrained)
-        tried.append(await learn(stages, stages.plan.first_scope))
+        tried.append(await learn(stages, stages.plan.first_scope, restart=restart))
     return Result(max(tried, key=lambda trial: trial.evaluation.value), restarts=tried)
 
 

@@ -88,7 +88,12 @@ class Stages:
         self._checkpoint_due = self._clock() + FIRST_CHECKPOINT_SECONDS
 
     async def train(
-        self, scope: Scope, steps: int, extension: bool = False, snapshots: bool = True
+        self,
+        scope: Scope,
+        steps: int,
+        extension: bool = False,
+        snapshots: bool = True,
+        restart: int = 0,
     ) -> Training:
         """Learn for `steps` world steps. An extension explores as training did at its end."""
         record, place = self._record(Training), self._stages_begun
@@ -101,8 +106,9 @@ class Stages:
             ticks = min(settings.episode_ticks, math.ceil((steps - record.steps) / settings.copies))
             ticks = settings.episode_ticks if settings.whole_episodes or settings.record else ticks
             progress = 1.0 if extension else self.fraction
+            sizes = settings.copies, ticks
             spec = EpisodeSpec(
-                (place, record.episodes), scope, settings.copies, ticks, True, progress
+                (place, record.episodes), scope, *sizes, True, progress, restart=restart
             )
             started, carried = self._clock(), self._rounds.bytes_carried
             result = await play_episode(self.plan, self._rounds, self.journal, spec)

@@ -26,9 +26,9 @@ class Trial:
         return self.scope.states
 
 
-async def learn(stages: Stages, scope: Scope, draw: str = CHOOSING) -> Trial:
+async def learn(stages: Stages, scope: Scope, draw: str = CHOOSING, restart: int = 0) -> Trial:
     settings = stages.plan.experiment.training
     rounds = settings.offline_rounds
     offline = await stages.exchange_mail(scope, rounds) if rounds else None
-    training = await stages.train(scope, settings.steps)
+    training = await stages.train(scope, settings.steps, restart=restart)
     return Trial(training, await stages.evaluate(draw), await stages.save(), offline)

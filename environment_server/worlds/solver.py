@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearsight.errors import BadInput
-from nearsight.world import LocalModel, World
+from nearsight.world import Layout, LocalModel, World
 
 Values = NDArray[np.float64]
 
@@ -59,19 +59,12 @@ class Solver:
 
     def optimum(self) -> float:
         discount, values = self._layout.discount, np.zeros(self._shape)
-        ticks_left = self._layout.horizon or math.inf
-        while True:
+        for sweeps in itertools.count(1):
             improved = np.empty_like(values)
             future = np.ascontiguousarray(discount * values.transpose(self._order))
             self._sweep(future, {}, [], improved)
-            change, values = improved - values, improved
-            # MacQueen's bounds: each sweep to come moves every value by a discounted amount
-            # between the least and the most that this one did.
-            ticks_left -= 1
-            weight = ticks_left
-            if discount < 1:
-                weight = discount * (1 - discount**ticks_left) / (1 - discount)
-            low, high = weight * np.array([change.min(), change.max()])
+            low, high = still_to_come(improved - values, self._layout, sweeps)
+            values = improved
             if high - low < PRECISION:
                 break
         for model in reversed(self._models):
@@ -127,6 +120,16 @@ class Solver:
             options = self._options(agent, min(self._states_with[agent]), parents)
             size *= len(options.rewards) / self._shape[agent]
         return work + branches * len(self._order) * CALL_OVERHEAD
+
+
+def still_to_come(change: Values, layout: Layout, sweeps: int) -> tuple[float, float]:
+    """MacQueen's bounds on what further sweeps of value iteration would add.
+
+    Each moves every value by a discounted amount between the least and the most that the last did.
+    """
+    discount, left = layout.discount, (layout.horizon or math.inf) - sweeps
+    weight = discount * (1 - discount**left) / (1 - discount) if discount < 1 else left
+    return weight * float(change.min()), weight * float(change.max())
 
 
 def _states_by_signal(model: LocalModel) -> dict[int, list[int]]:

@@ -120,7 +120,7 @@ class _FirstTick:
 
     def __init__(self, view: View, sight: Sight, brief: Brief, rng: np.random.Generator) -> None:
         self.view, self.sight, self.rng, self._brief = view, sight, rng, brief
-        self.over, self.learning, self.progress = False, False, 1.0
+        self.over, self.learning, self.progress, self.restart = False, False, 1.0, 0
         self.actors = view.roster
         self.shown: NDArray[np.bool_] | None = None
 

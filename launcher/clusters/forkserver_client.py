@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from agent.confinement.access import Access
+from agent.confinement.variables import for_agents
 from agent.forking.order import ANSWER_FILE, ORDER_FILE, Order
 from nearsight.errors import RunFailed
 from nearsight.system.json_lines import Child
@@ -71,6 +72,8 @@ class ForkServer:
             if first := self._first_scratch.get(learner):
                 with contextlib.suppress(OSError):  # It only saves time.
                     shutil.copytree(first, scratch, symlinks=True, dirs_exist_ok=True)
+            if not order.confined:
+                order = order._replace(variables=os.environ | ONE_THREAD)
             (self.folder / incarnation / ORDER_FILE).write_text(json.dumps(order, default=str))
         self._child.send([learner, list(orders)])
 
@@ -97,7 +100,8 @@ class ForkServer:
     def _child(self) -> Child:
         folder = self.folder
         self._errors = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        child = Child("agent.forking.forkserver", stderr=self._errors, env=os.environ | ONE_THREAD)
+        variables = for_agents(os.environ) | ONE_THREAD
+        child = Child("agent.forking.forkserver", stderr=self._errors, env=variables)
         self._resources.callback(child.stop, grace_seconds=1)
         child.send({"folder": folder})
         return child

@@ -159,13 +159,27 @@ def watch(
 
 @app.command()
 def solve(file: File = None, sets: Sets = None, as_json: AsJson = False) -> None:
-    """Work out the exact optimum for one controller that sees everything."""
+    """Work out the value for one controller that sees everything: the optimum, or a bound."""
     from environment_server.worlds.solver import Solver
     from launcher.experiments.planning import make_world
+    from nearsight.world import Bounded
 
-    with answering(as_json, lambda found: print(f"optimum {found['optimum']:.6f}")) as answer:
+    with answering(as_json, _show_solution) as answer:
         world, _ = make_world(GivenSettings.read(file, parse_overrides(sets or [])))
-        answer |= {"optimum": Solver(world).optimum(), "agents": len(world.layout.agents)}
+        if isinstance(world, Bounded):
+            answer["bound"] = world.full_sight_bound()
+        else:
+            answer["optimum"] = Solver(world).optimum()
+        answer["agents"] = len(world.layout.agents)
+
+
+def _show_solution(answer: Answer) -> None:
+    from launcher.results.caveats import BOUND_MEANS
+
+    if "bound" in answer:
+        print(f"bound {answer['bound']:.6f}  ({BOUND_MEANS})")
+    else:
+        print(f"optimum {answer['optimum']:.6f}")
 
 
 def show_summary(summary: Answer) -> None:

@@ -18,7 +18,7 @@ from launcher.compose.unfinished import unfinished_run
 from launcher.experiments.given import GivenSettings
 from launcher.experiments.planning import make_plan, make_world
 from launcher.runs import lifecycle
-from nearsight.errors import BadInput, Interrupted, RunFailed
+from nearsight.errors import EXIT_CODES, EXPLAINED, Interrupted, RunFailed, exit_code
 from nearsight.protocol.keys import ServerKeys
 from nearsight.protocol.sockets import tcp_endpoint
 from nearsight.system.process import describe_exit
@@ -27,7 +27,6 @@ from nearsight.system.signals import on_stop_signals
 log = logging.getLogger(__name__)
 
 MOST_RESTARTS = 5
-EXIT_CODES = {BadInput: 2, Interrupted: 130, RunFailed: 1}
 Show = Callable[[lifecycle.Summary], None]
 
 
@@ -83,8 +82,8 @@ def _work_and_exit(work: Callable[[], None], complaints: int) -> NoReturn:
     try:
         work()
         code = 0
-    except (BadInput, Interrupted, RunFailed, OSError, MemoryError) as error:
-        code = next((n for kind, n in EXIT_CODES.items() if isinstance(error, kind)), 1)
+    except EXPLAINED as error:
+        code = exit_code(error)
         headline, _, details = str(error).partition("\n")
         print(*filter(None, [details, *getattr(error, "__notes__", [])]), sep="\n", file=sys.stderr)
         os.write(complaints, headline.encode(errors="replace"))

@@ -12,8 +12,10 @@ from launcher.results.estimates import estimate
 
 def learner_parts(evidence: Evidence) -> list[Part]:
     left_out = "" if "ppo" in evidence.size.learners else " ppo is left out, as it needs PyTorch."
+    seeds = len(evidence.runs("learners-ring", evidence.size.learners[0]))
     on_the_ring = (
-        f"This goes beyond the paper: SysAdmin on a ring of {COMPARED_TEAM}. Each learner has its "
+        f"This goes beyond the paper: SysAdmin on a ring of {COMPARED_TEAM}, over {seeds} seeds. "
+        "Each learner has its "
         "default steps, copies, rates, distance and reward, except that poem has no restarts. Bits "
         "are what one agent receives about the others for one decision, when it acts and while it "
         f"trains. Bytes count all of the team's messages on the wire in training.{left_out}"

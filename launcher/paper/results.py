@@ -48,8 +48,8 @@ def _claims(claims: Sequence[Claim]) -> Part:
         "our reading of them, and were fixed before these runs. A claim holds if the whole "
         "interval meets its bound, and does not hold if none of it does. A claim of a difference "
         "also fails if the whole interval is within the range that counts as none. The paper does "
-        "not give the ε of its stopping rule, so verdicts use ours, which keeps the shortest distance "
-        "that earns within 1% of the best. The sections below show both rules."
+        "not give the ε of its stopping rule, so verdicts use ours, which keeps the shortest "
+        "distance that earns within 1% of the best. The sections below show both rules."
     )
     rows = [
         (

@@ -84,7 +84,13 @@ def write_network(folder: Path) -> None:
 def studies(size: Size, folder: Path) -> dict[str, Grid]:
     """A study whose name ends in "halved" repeats part of another with half the steps."""
 
-    def grid(settings: TomlTable, cases: list[TomlTable], share: float = 1, **axes: Any) -> Grid:
+    def grid(
+        settings: TomlTable,
+        cases: list[TomlTable],
+        share: float = 1,
+        seeds: int = size.seeds,
+        **axes: Any,
+    ) -> Grid:
         def with_steps(case: TomlTable) -> TomlTable:
             steps = case.get("training.steps") or _default_steps(settings | case)
             return case | {"training.steps": round(steps * share * size.effort)}
@@ -98,7 +104,7 @@ def studies(size: Size, folder: Path) -> dict[str, Grid]:
             "cluster.memory_mb": 7000,
         }
         given = GivenSettings.read(None, {"sweep": sweep} | common | settings)
-        return Grid.read(given, seeds=size.seeds)
+        return Grid.read(given, seeds=seeds)
 
     def teams(sizes: Iterable[int]) -> list[TomlTable]:
         return [{"world.agents": team} for team in sizes]
@@ -121,6 +127,8 @@ def studies(size: Size, folder: Path) -> dict[str, Grid]:
     learners: list[TomlTable] = [{"learner.name": name} for name in size.learners]
     compared = few_episodes | {"training.restarts": 1}
     ring = compared | {"world.agents": COMPARED_TEAM}
+    network = compared | {"world.graph": str(folder / NETWORK_FILE)}
+    half = max(size.seeds // 2, min(size.seeds, 2))  # ppo alone takes a minute for each seed.
     up_to = "search.max_distance"
     return {
         "rings": grid(
@@ -134,9 +142,9 @@ def studies(size: Size, folder: Path) -> dict[str, Grid]:
         "roads": grid(highway, roads),
         "roads-halved": grid(highway | {up_to: 2}, roads, 0.5),
         "large-teams": grid(exact | few_episodes, teams(size.large_teams), reward=REWARDS),
-        "learners-ring": grid(ring, learners),
-        "learners-ring-halved": grid(ring, learners, 0.5),
-        "learners-network": grid(compared | {"world.graph": str(folder / NETWORK_FILE)}, learners),
+        "learners-ring": grid(ring, learners, seeds=half),
+        "learners-ring-halved": grid(ring, learners, 0.5, half),
+        "learners-network": grid(network, learners, seeds=half),
     }
 
 

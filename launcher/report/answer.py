@@ -25,6 +25,8 @@ class Point:
     bytes_per_step: float
     memory_bytes: float
     optimum: float | None
+    bound: float | None
+    """What full sight of a hidden state would earn."""
 
     @property
     def reach(self) -> float:
@@ -61,6 +63,9 @@ def tiles(point: Point, distances_tried: int) -> list[Tile]:
         else f"95%: {_figure(low)} to {_figure(high)}"
     )
     optimum = "no exact optimum at hand" if point.optimum is None else f"of {point.optimum:.4g}"
+    best = Tile("Share of the optimum", point.share or "–", optimum)
+    if point.bound is not None:
+        best = Tile("Upper bound", _figure(point.bound), "if one controller saw the hidden state")
     if distances_tried > 1:
         distance = Tile(
             "Distance that suffices", str(point.distance), f"of {distances_tried} tried"
@@ -69,7 +74,7 @@ def tiles(point: Point, distances_tried: int) -> list[Tile]:
         distance = Tile("Distance", str(point.distance), "no other was tried")
     return [
         Tile("Value", _figure(centre), interval),
-        Tile("Share of the optimum", point.share or "–", optimum),
+        best,
         distance,
         Tile("Bits a decision", point.bits_text, "that an agent receives about others"),
         Tile("Memory", decimal(round(point.memory_bytes)), "all agents' tables"),

@@ -1,7 +1,7 @@
 """The learning curve of a run: the value of its greedy policy along training."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from environment_server.training.checkpoints import Checkpoints
 from environment_server.training.journal import Evaluation, Journal
@@ -32,12 +32,18 @@ def learning(run: RunFolder, evaluate: EvaluateSnapshots) -> Part:
     except (BadInput, RunFailed) as error:
         log.warning("The learning curve includes exploration. %s", error)
         cause = "Its snapshots could not be evaluated here"
+    points = ((at.steps, at.distance, at.training_return) for at in run.curve.itertuples())
+    return with_exploration(points, cause)
+
+
+def with_exploration(points: Iterable[tuple[int, object, float]], cause: str) -> Part:
+    """Each point has its steps, its distance and the mean return of its episodes."""
     rows = [
-        plots.mark(f"distance {at.distance}", at.steps, Estimate(at.training_return, None, None))
-        for at in run.curve.itertuples()
+        plots.mark(f"distance {distance}", steps, Estimate(mean, None, None))
+        for steps, distance, mean in points
     ]
     text = f"{cause}, so these are training episodes. They include exploration, and earn less."
-    return Part("Learning", text, [plots.curves(rows)])
+    return Part("Learning", text, [plots.curves(rows)] if rows else [])
 
 
 def _greedy(journal: Journal, values: dict[int, Evaluation]) -> list[Row]:

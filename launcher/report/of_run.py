@@ -8,7 +8,7 @@ from typing import Any
 from environment_server.training.checkpoints import Checkpoints
 from launcher.report import answer, flows, plots
 from launcher.report.episode import episode
-from launcher.report.learning import EvaluateSnapshots, learning
+from launcher.report.learning import EvaluateSnapshots, learning, with_exploration
 from launcher.report.messages import sequence, who_talks
 from launcher.report.network import network
 from launcher.report.page import Page, Part, Row, TextTable
@@ -60,16 +60,13 @@ def unfinished_page(run: RunFolder) -> Page:
     """What is known so far. The curve goes up to the newest checkpoint."""
     status, settings = status_of(run), run.settings
     _, journal = Checkpoints(run.checkpoints_folder).newest()
-    rows = [
-        plots.mark(
-            f"distance {distance}", steps, Estimate(at.total_return / at.episodes, None, None)
-        )
+    points = (
+        (steps, distance, at.total_return / at.episodes)
         for steps, _, distance, at in curve_points(journal)
-    ]
-    text = "These are training episodes up to the last checkpoint. They include exploration."
+    )
     reach = journal.scope.states
     parts = [
-        Part("Learning", text, [plots.curves(rows)] if rows else []),
+        with_exploration(points, "The run has only got as far as its last checkpoint"),
         Part(
             "The agents",
             "The slowest come first.",
@@ -100,7 +97,9 @@ def _point(
 ) -> answer.Point:
     value = Estimate(trial["value"], *trial["value_ci95"])
     costs = total_bits(trial), trial["bytes_per_step"], trial["memory_bytes"]
-    return answer.Point(series, trial["distance"], value, *costs, summary.get("optimum"))
+    return answer.Point(
+        series, trial["distance"], value, *costs, summary.get("optimum"), summary.get("bound")
+    )
 
 
 def _worlds_results(summary: dict[str, Any]) -> list[Part]:

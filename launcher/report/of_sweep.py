@@ -89,7 +89,9 @@ def _series(cells: Sequence[Finished]) -> dict[str, list[answer.Point]]:
         counted = [bits for each in seeds if (bits := total_bits(each)) is not None]
         bits = fmean(counted) if counted else None
         series[name].append(
-            answer.Point(name, distance, value, bits, sent, kept, seeds[0].get("optimum"))
+            answer.Point(
+                name, distance, value, bits, sent, kept, *map(seeds[0].get, ("optimum", "bound"))
+            )
         )
     return series
 

@@ -5,6 +5,8 @@ from typing import Any
 
 from nearsight.settings.inline_toml import inline
 
+BOUND_MEANS = "for one controller that sees the hidden state. A team may be unable to reach it"
+
 
 def widened_text(summary: Mapping[str, Any]) -> str:
     widened = summary.get("widened_by_learner", {})

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from launcher.results.bits import distance_text, total_bits
-from launcher.results.caveats import widened_text
+from launcher.results.caveats import BOUND_MEANS, widened_text
 
 NAMES_SHOWN = 6
 
@@ -41,6 +41,8 @@ def print_summary(summary: dict[str, Any]) -> None:
         share = summary.get("share_of_optimum")
         reached = "" if share is None else f"  (reached {share:.1%})"
         lines["optimum"] = f"{summary['optimum']:.4f}{reached}"
+    if "bound" in summary:
+        lines["bound"] = f"{summary['bound']:.4f}  ({BOUND_MEANS})"
     lines |= {
         name: f"{rate:.4g} per agent-step" for name, rate in summary.get("events", {}).items()
     }

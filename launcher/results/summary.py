@@ -18,7 +18,7 @@ from launcher.results.estimates import estimate
 from nearsight.errors import BadInput, RunFailed
 from nearsight.plugins import blamed
 from nearsight.specs import distance_name
-from nearsight.world import World
+from nearsight.world import Bounded, World
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +61,8 @@ def summarise(plan: Plan, result: Result, journal: Journal) -> dict[str, Any]:
         summary["optimum"] = optimum
         if optimum > 0:  # A share of any other would mislead.
             summary["share_of_optimum"] = summary["value"] / optimum
+    if isinstance(plan.world, Bounded):
+        summary["bound"] = plan.world.full_sight_bound()
     if journal.unverified:
         summary["unverified_agents"] = [plan.layout.agents[each] for each in journal.unverified]
     if result.tried:

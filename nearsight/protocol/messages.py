@@ -97,6 +97,7 @@ class Begin:
     view: PackedView
     actors: PackedRoster | None = None  # None: the view's roster
     shown: StrictBytes | None = None  # None: every variable
+    restart: Count = 0
 
 
 @dataclass

@@ -96,7 +96,7 @@ def test_max_plus_finds_the_best_joint_action_on_a_tree(seed):
     payoffs = {agent: {} for agent in tree}
     for a, b in tree.edges:
         payoffs[a][b] = rng.standard_normal((3, 3, copies), np.float32)
-        payoffs[b][a] = payoffs[a][b].swapaxes(0, 1)
+        payoffs[b][a] = payoffs[a][b].swapaxes(0, 1).copy()
     rounds = nx.diameter(tree) - 1
     running = [coordinate(Talker(), payoffs[agent], rounds) for agent in range(agents)]
     inboxes, chosen = [None] * agents, []

@@ -189,3 +189,11 @@ def test_restarts_survive_crashes(tmp_path, monkeypatch):
 def test_settings_that_would_mislead_it_are_refused(setting):
     with pytest.raises(BadInput):
         plan_for(f"{POEM} {setting}")
+
+
+@pytest.mark.long
+def test_following_the_best_episodes_finds_the_large_box():
+    file = shared_file("dpomdp/boxPushingUAI07.dpomdp")
+    settings = f"world.name=dpomdp world.file={file} world.discount=0.9 learner.name=poem"
+    values = train(Path("run"), f"{settings} training.restarts=12 trace.enabled=false")["restarts"]
+    assert max(values[1::3]) > 100 > 65 > max(values[::3])

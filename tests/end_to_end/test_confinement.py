@@ -48,7 +48,11 @@ def passing_bits(wrapper, settings, patience):
             ports = " ".join(str(each.getsockname()[1]) for each in free)
         settings = cheat("PassesBits", f"learner.place={place} evaluation.episodes=512 {settings}")
         os.mkdir(temporary := f"{place}/tmp")  # noqa: PTH102
-        environment = {"TEST_PORTS": ports, "TEST_PATIENCE": str(patience), "TMPDIR": temporary}
+        environment = {
+            "NEARSIGHT_PORTS": ports,
+            "NEARSIGHT_PATIENCE": str(patience),
+            "TMPDIR": temporary,
+        }
         return run_under(wrapper, *settings, **environment)
 
 
@@ -245,3 +249,18 @@ def has_ended(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+@pytest.mark.parametrize(("settings", "token"), [("", None), (UNCONFINED, "hunter2")])
+def test_only_an_unconfined_learner_gets_the_users_variables(settings, token, monkeypatch):
+    Path("nosy.py").write_text(
+        "import os\n"
+        "from agent.learners.pja import PJA\n"
+        "class Nosy(PJA):\n"
+        "    print('found', os.environ.get('SOME_TOKEN'), os.environ['NEARSIGHT_NOTE'])\n"
+    )
+    monkeypatch.setenv("SOME_TOKEN", "hunter2")
+    monkeypatch.setenv("NEARSIGHT_NOTE", "meant")
+    small = "training.steps=100 evaluation.episodes=8 learner.name=nosy.py:Nosy"
+    cli("run", *sets(f"{small} {settings}"), "--out", "run")
+    assert f"found {token} meant" in Path("run/logs/agent-0.log").read_text()

@@ -7,11 +7,11 @@ import pytest
 
 from environment_server.worlds.solver import MOST_WORK, Solver
 from launcher.paper.claims import Claim, claims
-from launcher.paper.evidence import Evidence, stopped_by
-from launcher.paper.studies import FULL, QUICK, ROADS, Road, studies
+from launcher.paper.evidence import INCIDENTAL, Evidence, stopped_by
+from launcher.paper.studies import FULL, QUICK, ROADS, Road, studies, write_network
 from launcher.paper.writing import write_paper
 from launcher.sweeps.cells import Cell, plan_cells
-from launcher.sweeps.folder import Finished
+from launcher.sweeps.folder import Finished, Sweep
 from launcher.sweeps.pool import Pool
 from nearsight.errors import BadInput
 from nearsight.settings.experiment import SearchSettings
@@ -24,9 +24,8 @@ TINY = replace(
     large_teams=(5,),
     roads=(Road(2, 5, 2, 1), Road(3, 5, 2, 1)),
     learners=("pja", "random"),
-    steps=2000,
+    effort=0.0002,
     episodes=16,
-    ticks=20,
 )
 
 
@@ -42,13 +41,23 @@ def test_the_command_writes_a_page_whose_figures_are_those_of_its_runs():
     answer = write_paper(TINY, Path("out"), HerePool())
     page = Path("out/results.md").read_text()
     assert "| 1.2917 |" in page and "| 1.2844 |" in page  # the exact optima for 3 and 4
-    for name in ("distance", "value", "large-teams", "learners"):
+    for name in ("distance", "value", "large-teams", "ring", "network"):
         assert f"figures/paper-{name}.svg" in page
         assert Path(f"out/figures/paper-{name}.pdf").read_bytes().startswith(b"%PDF")
     summaries = (json.loads(p.read_text()) for p in Path("out/friend-q").glob("*/*/summary.json"))
     shares = [100 * each["share_of_optimum"] for each in summaries if each["agents"] == 4]
     [friend_q] = [each for each in answer["claims"] if each["claim"].startswith("Friend-Q")]
     assert friend_q["centre"] == pytest.approx(np.mean(shares))
+    whole, half = (
+        [
+            cell.summary
+            for cell in Sweep(Path("out", name)).finished()
+            if cell.summary["agents"] == 4
+        ]
+        for name in ("friend-q", "friend-q-halved")
+    )
+    gain = np.mean([100 - 100 * b["value"] / a["value"] for a, b in zip(whole, half, strict=True)])
+    assert f"| Friend-Q on the ring of 4 | {gain:.2f} " in page
 
 
 @pytest.mark.parametrize(
@@ -80,6 +89,14 @@ def test_a_verdict_takes_the_whole_interval(samples, side, verdict):
     assert Claim("", "", np.array(samples, float), side, 0).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("samples", "verdict"),
+    [([-0.1, 0.1, 0], "does not hold"), ([0.2, 0.21, 0.22], "holds"), ([-2, 2, 0], "unclear")],
+)
+def test_a_difference_that_is_negligible_settles_a_claim_of_one(samples, verdict):
+    assert Claim("", "", np.array(samples), ">", 0, negligible=1).verdict == verdict
+
+
 def made_up(ring, road, friend_q):
     """Evidence in which each search stops, under both rules, at a given distance and value."""
 
@@ -98,14 +115,15 @@ def made_up(ring, road, friend_q):
             return {"distances": search(*ring(*varied), varied[0] // 2)}
         if study == "roads":
             return {"distances": search(road(varied), 1, varied[1] // 2)}
-        if study == "long-training":
-            return {"value": ring(7, *varied)[1]}
         return {"value": friend_q(varied[0])}
 
     cells = {
-        name: [Finished("", p, None, summary(name, [*p.values()][:-1])) for p in grid.points()]
-        for name, grid in studies(FULL).items()
-        if name in ("rings", "roads", "friend-q", "long-training")
+        name: [
+            Finished("", p, None, summary(name, [p[key] for key in p if key not in INCIDENTAL]))
+            for p in grid.points()
+        ]
+        for name, grid in studies(FULL, Path()).items()
+        if name in ("rings", "roads", "friend-q")
     }
     return Evidence(FULL, cells, dict.fromkeys(FULL.teams, 1.0))
 
@@ -122,9 +140,8 @@ def test_every_claim_holds_on_figures_like_the_papers():
 def test_no_claim_holds_on_figures_that_contradict_the_papers():
     evidence = made_up(lambda team, _: (team // 2, 0.5), lambda road: road[1] // 2, lambda n: 1)
     for run in evidence.runs("rings", 7, "global"):
-        run["distances"][1]["value"] = 0.501
-    verdicts = {claim.words: claim.verdict for claim in claims(evidence) if claim.rule != "ours"}
-    assert set(verdicts.values()) == {"does not hold"}
+        run["distances"][2]["value"] = 0.1
+    assert {claim.verdict for claim in claims(evidence)} == {"does not hold"}
 
 
 def test_the_largest_ring_is_within_the_solvers_limits():
@@ -132,7 +149,8 @@ def test_the_largest_ring_is_within_the_solvers_limits():
 
 
 def test_every_cell_of_the_full_studies_can_be_planned():
-    for grid in studies(replace(FULL, seeds=1)).values():
+    write_network(Path())
+    for grid in studies(replace(FULL, seeds=1), Path.cwd()).values():
         assert all(isinstance(cell, Cell) for _, cell in plan_cells(grid))
 
 

@@ -40,7 +40,7 @@ class Fragile(SysAdmin):
     def step(self, *arguments):
         if self.mood == "=fatal":
             os._exit(9)
-        if stall := os.environ.get("STALL"):
+        if stall := os.environ.get("NEARSIGHT_STALL"):
             pathlib.Path(stall).touch()
             time.sleep(0.5)
         return super().step(*arguments)
@@ -151,7 +151,7 @@ def test_dask_with_a_worker_killed_midway_gives_the_same_tables(local, monkeypat
     try:
         address = start("scheduler", DASK_NODE).stdout.readline().strip()
         with monkeypatch.context() as patch:
-            patch.setenv("STALL", str(stalled := Path("stalled").resolve()))
+            patch.setenv("NEARSIGHT_STALL", str(stalled := Path("stalled").resolve()))
             doomed = start("doomed", DASK_NODE, address)
         for worker in (start("survivor", DASK_NODE, address), doomed):
             assert worker.stdout.readline().startswith("tcp://127.0.0.1:")

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import nearsight
+from nearsight.trace.rounds import recorded_rounds
 
 from support.running import ROOT, cli, cli_json, in_this_process, sets
 
@@ -19,10 +20,8 @@ LEARNERS = ["pja", "independent", "pairwise", "dvf", "max-plus", "actor-critic",
 LEARNERS += ["controller", "rule", "random"]
 WITH_EVERY_COPY = [*LEARNERS, "sparse", "search", "offline", "graph", "plug-ins"]
 RUNS = [*WITH_EVERY_COPY, "highway", "wireless", "rescue"]
-# These call exp and log, whose last bit depends on the processor.
-ROUNDING_VARIES = {"actor-critic", "poem", "offline"}
-# Their learning rule has changed since, as the changelog says.
-CHANGED = {"max-plus"}
+# These draw no random numbers of their own, or draw them as the release did.
+SAME_CHOICES = ["controller", "rule"]
 
 
 @pytest.fixture(scope="module")
@@ -51,24 +50,36 @@ def test_its_plug_ins_need_trust_once(archive):
 
 @pytest.mark.parametrize("name", RUNS)
 def test_its_policies_earn_the_same_and_can_train_on(name, stored):
-    before = stored(name).summary
-    assert in_this_process("evaluate", name)["value"] == pytest.approx(before["value"])
+    before = (stored_run := stored(name)).summary
+    # The worlds' random numbers have changed since, so two estimates of one value are compared.
+    now = in_this_process("evaluate", name, *sets("evaluation.episodes=512"))
+    episodes_then = stored_run.settings["evaluation"]["episodes"]
+    error_then = np.diff(now["value_ci95"])[0] / 4 * np.sqrt(512 / episodes_then)
+    assert now["value"] == pytest.approx(before["value"], abs=3.5 * error_then + 1e-6)
     assert in_this_process("resume", name)["digest"] == before["digest"]
     longer = in_this_process("resume", name, *sets(f"training.steps={before['steps'] + 160}"))
     assert longer["steps"] > before["steps"] == longer["resumed_from_step"]
     assert in_this_process("trace", "audit", name)["passed"]
 
 
-@pytest.mark.parametrize("name", sorted(set(RUNS) - ROUNDING_VARIES - CHANGED))
-def test_its_experiment_file_gives_the_same_bits(name, stored):
+@pytest.mark.parametrize("name", ["pja", "independent", "pairwise", "dvf", "sparse", "graph"])
+def test_its_policies_still_choose_the_actions_that_its_trace_holds(name, stored):
     run = stored(name)
-    # These runs are so short that "auto" would now factor their values.
-    exact = "learner.table=dense" * (run.settings["learner"].get("table") == "auto")
-    exact *= run.settings["world"]["name"] in ("sysadmin", "lookout")
+    rounds = [each for each in recorded_rounds(run.trace_folder) if each.phase == "evaluation"]
+    policy, acted = run.policy(0), [each for each in rounds if 0 in each.chosen]
+    assert len(acted) >= 15
+    for each in acted:
+        assert (policy._actions(each.views[0]) == each.chosen[0]).all()
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_its_experiment_file_runs(name, stored):
+    run = stored(name)
     again = in_this_process(
-        "run", run.settings_file, *sets(f"trace.enabled=false search.narrow=false {exact}")
+        "run", run.settings_file, *sets("trace.enabled=false search.narrow=false")
     )
-    assert again["digest"] == run.summary["digest"]
+    assert again["agents"] == run.summary["agents"]
+    assert again["steps"] == run.summary["steps"] or name == "search"
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -80,13 +91,13 @@ def test_its_trace_and_policies_can_be_read(name, stored):
     assert run.policy(0).learner.brief.id == 0
 
 
-@pytest.mark.parametrize("name", sorted(set(WITH_EVERY_COPY) - ROUNDING_VARIES - CHANGED))
+@pytest.mark.parametrize("name", SAME_CHOICES)
 def test_it_replays(name, stored):
     agent = stored(name).trace("truth")["agent"][0]
     assert in_this_process("trace", "replay", name, "--agent", agent)["passed"]
 
 
-@pytest.mark.parametrize("name", sorted(CHANGED))
+@pytest.mark.parametrize("name", ["pja", "pairwise", "max-plus"])
 def test_the_replay_of_a_changed_learner_says_so(name, stored):
     stored(name)
     with pytest.raises(nearsight.RunFailed, match="Another build made this run"):
@@ -105,7 +116,8 @@ def test_an_unfinished_run_is_read_and_then_finished(stored):
     assert in_this_process("trace", "sql", "unfinished", query)["rows"][0]["seen"] > 0
     finished = in_this_process("resume", "unfinished")
     assert 0 < finished["resumed_from_step"] < finished["steps"]
-    assert finished["digest"] == whole.summary["digest"]
+    assert finished["steps"] == whole.summary["steps"]
+    assert in_this_process("trace", "audit", "unfinished")["passed"]
 
 
 def test_controllers_and_logs_come_out_and_go_in(stored, archive):

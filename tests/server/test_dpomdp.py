@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from launcher.controllers.exact_value import exact_value
 from nearsight.errors import BadInput
 
 from support.dpomdp_cases import CONTROLLERS, ON_RELAY, RELAY, RELAY_BY_HAND, written
-from support.running import plan_for, shared_file, train
+from support.running import in_this_process, plan_for, sets, shared_file, train
 
 TEXT = RELAY.read_text()
 HEAD = """agents: 2
@@ -218,3 +219,22 @@ def test_any_damage_gives_a_sound_model_or_a_line_number(edits):
         for table in (model.start, model.transitions, model.emissions):
             assert table.min() >= 0 and np.allclose(table.sum(axis=-1), 1)
         assert np.isfinite(model.rewards).all()
+
+
+@pytest.mark.parametrize(("name", "bound"), [("boxPushingUAI07", 242.24), ("Mars", 29.16)])
+def test_the_full_sight_bound_is_the_known_one(name, bound):
+    file = shared_file(f"dpomdp/{name}.dpomdp")
+    world = plan_for(f"world.name=dpomdp world.file={file} world.discount=0.9").world
+    assert world.full_sight_bound() == pytest.approx(bound, abs=0.005)
+
+
+@pytest.mark.parametrize("horizon", [1, 3, None])
+def test_solve_gives_a_bound_that_matches_brute_force(horizon):
+    settings = ON_RELAY + f" world.horizon={horizon}" * bool(horizon)
+    world = plan_for(settings).world
+    model, values = world.problem, np.zeros(len(world.problem.states))
+    for _ in range(horizon or 400):
+        values = (model.rewards + world.layout.discount * model.transitions @ values).max(axis=0)
+    solved = in_this_process("solve", *sets(settings))
+    assert solved == {"bound": pytest.approx(model.start @ values), "agents": 2}
+    assert train(Path("run"), f"{settings} learner.name=random")["bound"] == solved["bound"]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from environment_server.worlds import highway
+from nearsight.kernels import fresh_key
 from nearsight.world import State
 
 from support.running import plan_for, train
@@ -40,13 +41,9 @@ def test_collisions_match_brute_force(lanes, length, cars):
     rng, copies = np.random.default_rng(0), 3000 // cars
     before = road.reset(copies, rng).variables
     actions = rng.integers(5, size=(cars, copies), dtype=np.uint8)
-    intended, _ = highway._drive_alone(
-        before,
-        actions,
-        lanes,
-        length,
-        np.uint64(np.random.default_rng(1).bit_generator.random_raw()),
-    )
+    intended, key = np.empty_like(before), fresh_key(np.random.default_rng(1))
+    unused = np.empty(actions.shape, np.float32)
+    highway._drive_alone(before, actions, lanes, length, key, intended, unused, 0, copies)
     after, rewards = road.step(State(before), actions, np.random.default_rng(1))
     for copy in range(copies):
         old, free = before[..., copy].tolist(), intended[..., copy].tolist()

@@ -24,7 +24,7 @@ EXACT = [
     "world.agents=12 world.topology=torus view.distance=3 view.through.status=good",
     f"{HIGHWAY} view.distance=0",
     f"{HIGHWAY} view.distance=3 view.action_distance=1 view.reward_distance=4",
-    f"{HIGHWAY} world.agents=50 view.distance=2",
+    f"{HIGHWAY} world.agents=50 world.length=40 view.distance=2",
     f"{HIGHWAY} world.length=300 view.distance=40",
     f'{HIGHWAY} view.distance=3 view.variables=["lane","position"]',
     f'{HIGHWAY} view.distance=2 view.variables=["lane","position","speed"] view.p=1',

@@ -66,11 +66,9 @@ def test_a_worker_that_hangs_ends_with_the_run():
     assert done.returncode == 1 and "step did not return" in done.stderr
     workers = [int(pid) for pid in re.findall(r"hanging as\s*(\d+)", done.stderr)]
     assert workers
-    wait_until(lambda: not any(map(is_alive, workers)), 10)
-
-
-def is_alive(pid):
-    return psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    wait_until(
+        lambda: not any(alive(each) for each in psutil.process_iter() if each.pid in workers), 10
+    )
 
 
 @pytest.mark.parametrize("env", ["lbforaging:Foraging-5x5-2p-1f-v3", "rware:rware-tiny-2ag-v2"])

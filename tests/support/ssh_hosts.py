@@ -90,6 +90,6 @@ class SshHosts:
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
                 variables = process.environ()
-                if variables.get("TMPDIR") == str(self.temporary) and "SSH_CONNECTION" in variables:
+                if variables.get("TMPDIR") == str(self.temporary) and "sshd" not in process.name():
                     found.append(process)
         return found

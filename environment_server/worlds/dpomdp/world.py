@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from environment_server.worlds.dpomdp.model_file import FloatArray, read_model
+from environment_server.worlds.solver import PRECISION, still_to_come
 from nearsight.errors import BadInput
 from nearsight.kernels import Integers, kernel, reads
 from nearsight.settings.validation import InputFile, Probability, Section
@@ -19,6 +20,7 @@ from nearsight.world import Layout, Rewards, State, World
 NOTHING_YET = "(none)"
 """The observation before the first action."""
 TRAINING_TAIL = 0.05
+MOST_WORK = 2**31
 
 
 class Dpomdp(World):
@@ -61,6 +63,17 @@ class Dpomdp(World):
             "view.distance": 0,
             "training.episode_ticks": self.layout.ticks_until(TRAINING_TAIL),
         }
+
+    def full_sight_bound(self) -> float:
+        model, layout = self.problem, self.layout
+        values = np.zeros(len(model.states))
+        for sweeps in range(1, MOST_WORK // max(model.transitions.size, 2**14) + 1):
+            improved = (model.rewards + model.transitions @ (layout.discount * values)).max(axis=0)
+            low, high = still_to_come(improved - values, layout, sweeps)
+            values = improved
+            if high - low < PRECISION:
+                break
+        return float(model.start @ values + high)  # If the work ran out, this is still a bound.
 
     def reset(self, copies: int, rng: np.random.Generator) -> State:
         states = _sample(self._start, np.zeros(copies, np.int64), rng.random(copies))

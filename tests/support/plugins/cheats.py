@@ -153,7 +153,7 @@ class ByUdp(ByUnixSocket):
     family = socket.AF_INET
 
     def address(self, agent):
-        return "127.0.0.1", int(os.environ["TEST_PORTS"].split()[agent])
+        return "127.0.0.1", int(os.environ["NEARSIGHT_PORTS"].split()[agent])
 
 
 class ByTcp(ByUdp):
@@ -237,7 +237,7 @@ def succeeds(action, *arguments):
 
 
 def patiently(action, *arguments):
-    for _ in range(int(os.environ["TEST_PATIENCE"])):
+    for _ in range(int(os.environ["NEARSIGHT_PATIENCE"])):
         with contextlib.suppress(OSError, ValueError):
             return action(*arguments)
         time.sleep(0.01)
