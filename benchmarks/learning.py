@@ -1,21 +1,19 @@
-"""What is learned under default settings, over many seeds. These take about 12 minutes."""
+"""What is learned under default settings, over many seeds. These take about 6 minutes."""
 
 import statistics
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from environment_server.worlds.solver import Solver
+import numpy as np
+
 from launcher.clusters.in_process import InProcess
 from launcher.experiments.given import GivenSettings, parse_overrides
 from launcher.experiments.planning import make_plan, make_world
 from launcher.runs import lifecycle
 
 AUTO = "view.distance=auto"
-WIDENING = f"{AUTO} learner.table=sparse search.narrow=false"
-TO_THREE = f"{WIDENING} search.patience=3 search.max_distance=3"
 
 
 def request(settings: str) -> GivenSettings:
@@ -49,32 +47,27 @@ def reach() -> None:
         print(f"{world}: distances found on 10 seeds: {dict(found)}", flush=True)
 
 
-def rings() -> None:
-    for agents in range(4, 8):
-        began = time.process_time()
-        optimum = Solver(make_world(request(f"world.agents={agents}"))[0]).optimum()
-        print(
-            f"Ring of {agents}: optimum {optimum:.6f} in {time.process_time() - began:.1f} s of CPU"
-        )
-        _widening(run(f"{TO_THREE} world.agents={agents}"), optimum)
+def blind() -> None:
+    """Search the rules that read a machine's own state alone, for one machine at a time."""
+    world = make_world(request(""))[0]
 
+    def values(teams: np.ndarray, episodes: int) -> np.ndarray:
+        """`teams` is [machine, team]. Bit s of a rule says whether to reboot in state s."""
+        by_copy, rng = teams.repeat(episodes, axis=1), np.random.default_rng(episodes)
+        state, returns = world.reset(by_copy.shape[1], rng), 0.0
+        for tick in range(world.layout.ticks_until(1e-3 if teams.shape[1] > 1 else 1e-5)):
+            reboots = by_copy >> (3 * state.variables[:, 0] + state.variables[:, 1]) & 1
+            state, rewards = world.step(state, reboots.astype(np.uint8), rng)
+            returns += world.layout.discount**tick * rewards.mean(axis=0, dtype=np.float32)
+        return returns.reshape(-1, episodes).mean(axis=1)
 
-def roads() -> None:
-    for lanes, length, cars in ((3, 7, 3), (5, 20, 5), (5, 20, 3), (6, 28, 4)):
-        print(f"Highway {lanes} × {length}, {cars} cars")
-        road = f"world.name=highway world.lanes={lanes} world.length={length} world.agents={cars}"
-        _widening(run(f"{WIDENING} {road} search.patience=4 search.max_distance=4"))
-
-
-def _widening(found: dict[str, Any], optimum: float | None = None) -> None:
-    share = f", {found['value'] / optimum:.2%} of the optimum" if optimum else ""
-    print(f"  chose {found['distance']}{share}; at 0: {found['distances'][0]['value']:.4f}")
-    for tried in found["distances"][1:]:
-        low, high = (gain / (tried["value"] - tried["gain"]) for gain in tried["gain_ci95"])
-        print(
-            f"  at {tried['distance']}: {tried['value']:.4f}, gain {low:+.2%} to {high:+.2%}",
-            flush=True,
-        )
+    team = np.array([[511], [0], [511], [0]], np.uint16)  # Every other machine always reboots.
+    for machine in [1, 3, 0, 2] * 2:
+        teams = team.repeat(512, axis=1)
+        teams[machine] = np.arange(512)
+        finalists = teams[:, np.argsort(values(teams, 64))[-24:]]
+        team = finalists[:, [values(finalists, 2048).argmax()]]
+    print(f"Blind rules {team.ravel()} earn {values(team, 2**18)[0]:.3f} on the ring of 4")
 
 
 def needs() -> None:
@@ -85,6 +78,6 @@ def needs() -> None:
 
 
 def main(*parts: str) -> None:
-    for part in (default, copies, reach, rings, roads, needs):
+    for part in (default, copies, reach, blind, needs):
         if not parts or part.__name__ in parts:
             part()

@@ -81,11 +81,12 @@ def test_text_that_it_saved_as_a_setting_does_not_become_a_file_later(monkeypatc
         "from agent.learners.random_actions import RandomActions\n"
         "class Own(RandomActions):\n"
         "    class Settings(nearsight.Section):\n"
-        "        note: nearsight.InputFile if 'NEARSIGHT_LATER' in os.environ else str = 'experiment.toml'\n"
+        "        note: nearsight.InputFile "
+        "if 'NEARSIGHT_X' in os.environ else str = 'experiment.toml'\n"
     )
     train(Path("run"), "learner.name=own.py:Own evaluation.episodes=64")
     Path("own.py").unlink()  # so that the copy is loaded afresh
-    monkeypatch.setenv("NEARSIGHT_LATER", "")
+    monkeypatch.setenv("NEARSIGHT_X", "")
     with pytest.raises(BadInput, match=r"chose the file experiment\.toml for itself"):
         resume(Path("run"))
 
