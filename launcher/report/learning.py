@@ -23,12 +23,11 @@ def learning(run: RunFolder, evaluate: EvaluateSnapshots) -> Part:
         return Part("Learning", "This run had no training.")
     try:
         journal = Checkpoints(run.checkpoints_folder).journal(run.summary["checkpoint"])
-        if any(stage.snapshots for stage, _ in journal.snapshots()):
+        kept = any(stage.snapshots for stage, _ in journal.snapshots())
+        if kept and (rows := _greedy(journal, evaluate(run))):
             text = "The value of the policy with exploration off, with 95% intervals."
-            return Part(
-                "Learning", text, [plots.curves(_greedy(journal, evaluate(run)), title="value")]
-            )
-        cause = "It kept no snapshots of its policy"
+            return Part("Learning", text, [plots.curves(rows, title="value")])
+        cause = "Its snapshots were not evaluated" if kept else "It kept no snapshots of its policy"
     except (BadInput, RunFailed) as error:
         log.warning("The learning curve includes exploration. %s", error)
         cause = "Its snapshots could not be evaluated here"

@@ -123,7 +123,9 @@ def test_a_given_seed_gives_the_same_bits_confined_or_not(tmp_path):
     assert summary["confirmed_on_secret_numbers"]
     assert (summary["value"], summary["confined"]) == (same["value"], True)
     assert not same["confined"]
-    assert len(RunFolder.open("run").trace().query("kind == 'begin'")) == 4 * 2
+    assert (
+        len(RunFolder.open("run").trace().query("kind == 'begin'")) == 4
+    )  # The second play is not traced.
 
 
 def test_the_server_never_loads_a_learner_and_tells_its_hooks_no_secret():

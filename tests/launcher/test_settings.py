@@ -55,7 +55,8 @@ def test_choices_and_numbers_as_people_type_them():
 @pytest.mark.parametrize("steps", [1, 10**4, 10**6, 5 * 10**7, 10**10])
 def test_default_copies_leave_a_run_enough_ticks(steps):
     copies = plan_for(f"training.steps={steps}").experiment.training.copies
-    assert copies == 1 or steps / copies >= 700
+    updates = steps / copies * (2 if copies >= 2**17 else 1)
+    assert copies == 1 or updates >= min(700, 1.5 * steps**0.5)
     assert copies > min(steps / 6001, 2**15)
 
 

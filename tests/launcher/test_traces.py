@@ -85,14 +85,13 @@ def widen(field):
 
 def swap_states(monkeypatch):
     """Agent 2's roster is honest, but it is sent agent 5's states."""
-    honest = views.ViewBuilder.views
+    honest = views.ViewBuilder._views
 
-    def leaky(builder, now, before=None):
-        packed = list(honest(builder, now, before))
-        packed[2] = replace(packed[2], states=packed[5].states)
-        return iter(packed)
+    def leaky(builder, now, before):
+        view = honest(builder, now, before)
+        return lambda agent: replace(view(agent), states=view(5 if agent == 2 else agent).states)
 
-    monkeypatch.setattr(views.ViewBuilder, "views", leaky)
+    monkeypatch.setattr(views.ViewBuilder, "_views", leaky)
 
 
 def mail_from_afar(monkeypatch):

@@ -56,7 +56,9 @@ def test_a_widened_table_that_has_barely_trained_acts_as_the_narrow_one(
     monkeypatch.setattr(
         Stages,
         "train",
-        lambda self, scope, steps: full_training(self, scope, steps * (scope.distance < 2)),
+        lambda self, scope, steps, restart: full_training(
+            self, scope, steps * (scope.distance < 2)
+        ),
     )
     settings = f"{AUTO} {world} training.steps=100000 training.copies=500 evaluation.episodes=256"
     tried = train(tmp_path / "run", f"{settings} search.patience=3 search.max_distance=3")[
