@@ -194,7 +194,7 @@ def test_bytes_equal_what_the_socket_carried_and_no_secret_is_kept(tmp_path, mon
 
 
 def test_at_its_limit_a_trace_drops_contents_then_rows_but_keeps_exact_totals(tmp_path):
-    settings = f"{RING} training.steps=14000 learner.name=dvf"
+    settings = f"{RING} training.steps=14000 learner.name=dvf training.snapshots=0"
     whole = traced(tmp_path / "whole", settings)
     small = traced(tmp_path / "small", f"{settings} trace.limit_mb=0.2")
     losses = small.summary["trace"]
