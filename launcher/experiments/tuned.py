@@ -22,7 +22,12 @@ TUNED: dict[tuple[str, str], dict[str, Any]] = {
     },
     ("sysadmin", "pairwise"): {"training.steps": 12_000_000},
     # Users who all answer each other's last move at once would never settle on who sends.
-    ("wireless", "pairwise"): {"training.copies": 1024, "learner.largest_step": 0.1},
+    ("wireless", "pairwise"): {
+        "training.copies": 1024,
+        "learner.step": 0.05,
+        "learner.largest_step": 0.1,
+        "learner.exploration_start": 0.2,
+    },
     # An action lasts a tenth of a second, so its effect is small beside the critic's errors.
     ("platoon", "ppo"): {
         "training.steps": 5_000_000,
