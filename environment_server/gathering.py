@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nearsight.bitpack import Bytes
 from nearsight.kernels import Floats, Integers, inline, kernel
-from nearsight.view import NOBODY, AnyStates, Ids
+from nearsight.view import NOBODY, AnyStates, Ids, per_copy
 from nearsight.world import Rewards
 
 FEW_AGENTS = 16
@@ -35,11 +35,6 @@ def _pick(values: NDArray[Any], seen: Ids, slot: int, everyone: AnyStates, varia
             values[copy] = values[copy] if who[copy] == NOBODY else value
 
 
-@inline
-def _in_each_copy(who: Ids, copies: int) -> Ids:
-    return who if len(who) == copies else np.full(copies, who[0])
-
-
 @kernel
 def gather(seen: Ids, states: AnyStates, periods: Integers) -> AnyStates:
     """`periods` is zero, except for relative variables: their size, or -1 if they are real."""
@@ -51,7 +46,7 @@ def gather(seen: Ids, states: AnyStates, periods: Integers) -> AnyStates:
             _pick(values, seen, slot, states, variable)
             if not period:
                 continue
-            own, who = states[seen[0, 0], variable], _in_each_copy(seen[slot], copies)
+            own, who = states[seen[0, 0], variable], per_copy(seen[slot], copies)
             if period < 0:
                 values -= own
             for copy in range(copies if period > 0 else 0):
@@ -83,7 +78,7 @@ def mean_over(seen: Ids, rewards: Rewards) -> Floats:
     reward, by_agent = np.empty(copies, rewards.dtype), rewards.reshape(len(rewards), 1, copies)
     for slot in range(len(seen)):
         _pick(reward, seen, slot, by_agent, 0)
-        who = _in_each_copy(seen[slot], copies)
+        who = per_copy(seen[slot], copies)
         for copy in range(copies):
             total[copy] += reward[copy]
             count[copy] += np.float32(who[copy] != NOBODY)

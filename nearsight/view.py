@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearsight.bitpack import PackedMeans, PackedRows
-from nearsight.kernels import Flags, Floats, reads
+from nearsight.kernels import Flags, Floats, inline, reads
 
 NOBODY = -1
 
@@ -22,6 +22,12 @@ JointActions = Annotated[NDArray[np.uint8], reads(np.uint8, 2)]
 
 
 Array = TypeVar("Array")
+
+
+@inline
+def per_copy(slot: NDArray[Any], copies: int) -> NDArray[Any]:
+    """One slot of a roster with an item for each copy, even if they all share one."""
+    return slot if len(slot) == copies else np.full(copies, slot[0])
 
 
 class _UnpackedOnUse(Generic[Array]):

@@ -9,9 +9,9 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from nearsight.kernels import Keys, inline, kernel, reads, scramble
+from nearsight.kernels import Keys, kernel, reads, scramble
 from nearsight.specs import Sight
-from nearsight.view import NOBODY, Distances, Ids, Joint, JointActions, States, View
+from nearsight.view import NOBODY, Distances, Ids, Joint, JointActions, States, View, per_copy
 
 SlotKeys = Annotated[NDArray[np.uint64], reads(np.uint64, 2)]
 
@@ -31,11 +31,6 @@ def entry_keys(view: View, joint: Joint, sight: Sight, relative: bool) -> Keys:
     return _with_actions(slots, actors.agents, actors.distances, joint.actions, sight.actions)
 
 
-@inline
-def _per_copy(column: Ids | Distances, copies: int) -> Ids | Distances:
-    return column if len(column) == copies else np.full(copies, column[0])
-
-
 @kernel
 def _slot_keys(
     agents: Ids, distances: Distances, states: States, distance: int, relative: bool
@@ -43,14 +38,14 @@ def _slot_keys(
     slots, variables, copies = states.shape
     keys = np.empty((slots, copies), np.uint64)
     for slot in range(slots):
-        key, who, how_far = keys[slot], _per_copy(agents[slot], copies), distances[slot]
+        key, who, how_far = keys[slot], per_copy(agents[slot], copies), distances[slot]
         for copy in range(copies):
             key[copy] = 1 + (slot > 0) if relative else 1 + who[copy]
         for variable in range(variables):
             values = states[slot, variable]
             for copy in range(copies):
                 key[copy] = key[copy] * np.uint64(0xD1342543DE82EF95) + values[copy]
-        far = _per_copy(how_far, copies)
+        far = per_copy(how_far, copies)
         for copy in range(copies):
             seen = (who[copy] != NOBODY) & (far[copy] <= distance)
             key[copy] = scramble(key[copy]) if seen else np.uint64(0)
@@ -67,7 +62,7 @@ def _with_actions(
         keys += slots[slot]
     unseen = np.zeros(copies, np.uint64)
     for slot in range(len(actions)):
-        who, far = _per_copy(agents[slot], copies), _per_copy(distances[slot], copies)
+        who, far = per_copy(agents[slot], copies), per_copy(distances[slot], copies)
         state, action = slots[slot] if slot < len(slots) else unseen, actions[slot]
         for copy in range(copies):
             # An agent whose action is seen, but not its state, goes by its id.

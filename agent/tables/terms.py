@@ -12,7 +12,7 @@ from agent.tables.key_index import ABSENT, KeyIndex
 from nearsight.bitpack import ONE, SmallInts, rows_and_bits, weighted_sums
 from nearsight.kernels import Indices, kernel, reads
 from nearsight.specs import EVERYONE, Brief
-from nearsight.view import NOBODY, Ids, View
+from nearsight.view import NOBODY, Ids, View, per_copy
 
 Terms = Annotated[NDArray[np.uint32], reads(np.uint32, 2)]
 """[slot, copy]: the row of weights that each slot adds to the value."""
@@ -70,7 +70,7 @@ def _places(
     for slot in range(len(agents)):
         theirs = rows[slot * len(strides) :]
         pairs = weighted_sums(theirs, bits, strides, own, states, 0, copies)
-        who = agents[slot] if agents.shape[1] == copies else np.full(copies, agents[slot, 0])
+        who = per_copy(agents[slot], copies)
         place = places[slot]
         for copy in range(copies):
             kind = np.uint32(slot > 0) if relative else np.uint32(who[copy])
