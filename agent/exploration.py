@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearsight.kernels import BLOCK, Key, fill_with_bits, fresh_key, kernel, uniform
+from nearsight.draws import block_of_bits, fresh_key, uniform
+from nearsight.kernels import BLOCK, Key, kernel
 from nearsight.learner import Episode
 from nearsight.settings.validation import Probability, Section
 from nearsight.specs import Brief
@@ -69,14 +70,17 @@ def probabilities_of(
 
 @kernel
 def _swap_some(actions: Actions, probability: float, count: int, key: Key) -> Actions:
-    chosen, bits = np.empty(len(actions), np.uint8), np.empty(BLOCK, np.uint32)
+    chosen, drawn = np.empty(len(actions), np.uint8), np.empty(BLOCK, np.uint16)
     # A draw below the probability is uniform below it, so it can choose the action too.
-    scale, last = np.float32(count) / probability, np.float32(count - 1)
+    none = np.float32(count)
+    scale = none / probability
     for start in range(0, len(actions), BLOCK):
         block, greedy = chosen[start : start + BLOCK], actions[start:]
-        fill_with_bits(bits[: len(block) + len(block) % 2], key, start)
+        bits = block_of_bits(key, start, len(block))
         for copy in range(len(block)):
-            drawn, greedy_action = uniform(bits[copy]), greedy[copy]
-            random_action = np.uint8(np.int32(min(drawn * scale, last)))
-            block[copy] = random_action if drawn < probability else greedy_action
+            scaled = uniform(bits[copy]) * scale
+            drawn[copy] = np.int32(scaled if scaled < none else none)
+        for copy in range(len(block)):  # A separate loop over narrow numbers uses wider vectors.
+            random_action, greedy_action = drawn[copy], greedy[copy]
+            block[copy] = np.uint8(random_action) if random_action < np.uint16(count) else greedy_action
     return chosen

@@ -8,10 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearsight.bitpack import PackedRows, SmallInts, rows_and_bits, weighted_sums
-from nearsight.kernels import Indices
+from nearsight.kernels import Indices, ShortestIndices
 from nearsight.specs import Variable
-
-NO_ROWS = np.zeros(0, np.uint32)
 
 
 def state_indices(variables: Sequence[Variable], values: SmallInts) -> Indices:
@@ -25,7 +23,11 @@ def place_values(*sizes: int) -> Indices:
 
 
 def mixed_radix(
-    values: PackedRows | NDArray[Any], strides: Indices, rows: Indices = NO_ROWS, width: int = 0
-) -> Indices:
-    """rows × width + Σ value × stride, for each copy."""
-    return weighted_sums(*rows_and_bits(values), strides, rows, width, 0, values.shape[-1])
+    values: PackedRows | NDArray[Any],
+    strides: ShortestIndices,
+    rows: ShortestIndices | None = None,
+    width: int = 0,
+) -> ShortestIndices:
+    """rows × width + Σ value × stride, for each copy, in the type of the strides."""
+    base = strides[:0] if rows is None else rows
+    return weighted_sums(*rows_and_bits(values), strides, base, width, 0, values.shape[-1])

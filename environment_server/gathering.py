@@ -58,14 +58,14 @@ def gather(seen: Ids, states: AnyStates, periods: Integers) -> AnyStates:
 
 
 @kernel
-def sum_over(seen: Ids, rewards: Bytes) -> tuple[Bytes, int]:
-    """For a roster that all copies share: the sums as one row, and how many were summed."""
-    sums, count = np.zeros((1, rewards.shape[1]), np.uint8), 0
+def sum_over(seen: Ids, rewards: Bytes) -> tuple[NDArray[np.uint8], int]:
+    """For a roster that all copies share: the sums, and how many were summed."""
+    sums, count = np.zeros(rewards.shape[1], np.uint8), 0
     for agent in seen[:, 0]:
         if agent != NOBODY:
-            total, theirs = sums[0], rewards[agent]
-            for copy in range(len(total)):
-                total[copy] += theirs[copy]
+            theirs = rewards[agent]
+            for copy in range(len(sums)):
+                sums[copy] += theirs[copy]
             count += 1
     return sums, count
 

@@ -1,12 +1,12 @@
 """Packs the parts of a view as they travel. It is told whom to include, and decides nothing."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from environment_server.gathering import mean_over, sum_over
-from nearsight.bitpack import BitPacker
+from nearsight.bitpack import BitPacker, SmallInts
 from nearsight.protocol.messages import PackedRoster, WholeReward
 from nearsight.protocol.rows import packer_for
 from nearsight.specs import Variable
@@ -37,13 +37,24 @@ class RewardPacker:
         self._highest = int(highest_reward)
         self._bits = functools.cache(lambda size: BitPacker("reward", [size], copies))
 
-    def mean(self, rewards: Rewards, over: Ids) -> bytes | WholeReward:
-        """Small whole numbers travel as their sum, which takes only a few bits."""
-        size = len(over) * self._highest + 1
-        if rewards.itemsize == 1 and over.shape[1] == 1 and size <= 256:
-            sums, count = sum_over(over, rewards)
-            return WholeReward(self._bits(size).pack(sums).tobytes(), size, count)
-        return mean_over(over, rewards).tobytes()
+    def means(self, rewards: Rewards) -> Callable[[Ids], bytes | WholeReward]:
+        """For any agents, their mean reward. Small whole numbers travel as their sum.
+
+        That takes only a few bits. The rewards are packed first, and many are then added at once.
+        """
+        packed: dict[int, SmallInts] = {}
+
+        def mean(over: Ids) -> bytes | WholeReward:
+            size = len(over) * self._highest + 1
+            if rewards.itemsize > 1 or over.shape[1] > 1 or size > 256:
+                return mean_over(over, rewards).tobytes()
+            packer = self._bits(size)
+            if packer.bits not in packed:
+                packed[packer.bits] = packer.pack(rewards)
+            sums, count = sum_over(over, packed[packer.bits])
+            return WholeReward(sums.tobytes(), size, count)
+
+        return mean
 
 
 def pack_roster(roster: Roster) -> PackedRoster:

@@ -157,13 +157,13 @@ class ViewBuilder:
         return lambda agent: packer.together(gather(seen[agent], everyone, packer.periods))
 
     def _rewards(self, rewards: Rewards, then: Visibility) -> ByAgent[bytes | WholeReward | None]:
-        mean = self._reward_packer.mean
+        mean_over = self._reward_packer.means(rewards)
         match self._reward_kind:
             case "partial":
-                return lambda agent: mean(rewards, over=then.rewards[agent].agents)
+                return lambda agent: mean_over(then.rewards[agent].agents)
             case "own":
-                return lambda agent: mean(rewards, over=self._everyone[agent, None])
-        of_the_team = mean(rewards, over=self._everyone) if self._reward_kind else None
+                return lambda agent: mean_over(self._everyone[agent, None])
+        of_the_team = mean_over(self._everyone) if self._reward_kind else None
         return lambda agent: of_the_team
 
 

@@ -7,17 +7,24 @@ Where m would be no less than n, each number has a byte.
 
 from typing import Annotated, Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from nearsight.errors import ProtocolError
-from nearsight.kernels import BLOCK, Floats, Indices, Integers, inline, intrinsic, kernel, reads
+from nearsight.kernels import (
+    BLOCK,
+    Floats,
+    Integers,
+    ShortestIndices,
+    inline,
+    intrinsic,
+    kernel,
+    reads,
+)
 
 SmallInts = Annotated[NDArray[np.unsignedinteger[Any]], reads(np.uint8, 2), reads(np.uint16, 2)]
 Bytes = Annotated[NDArray[np.uint8], reads(np.uint8, 2)]
 EACH_BYTE = np.uint64(0x0101010101010101)
-ONE = np.ones(1, np.uint32)
 UNPACKED = 8
 """As a number of bits: each item of the array holds one number, whatever its type."""
 _LOW_BITS = {bits: bytes(byte % 2**bits for byte in range(256)) for bits in (1, 2, 4, 8)}
@@ -68,19 +75,19 @@ class BitPacker:
         self._name, self._sizes, self._copies = name, np.array(sizes), copies
         bits = next(bits for bits in (1, 2, 4, 8, 16) if max(sizes) <= 1 << bits)
         self._width = min(copies, 8 * -(-copies * bits // 64))
-        self._bits = min(bits, UNPACKED) if self._width < copies else UNPACKED
+        self.bits = min(bits, UNPACKED) if self._width < copies else UNPACKED
         self._dtype = np.dtype(np.uint16 if bits == 16 else np.uint8)
-        self._has_spare_codes = min(sizes) < 1 << self._bits * self._dtype.itemsize
+        self._has_spare_codes = min(sizes) < 1 << self.bits * self._dtype.itemsize
         self.row_bytes = self._width * self._dtype.itemsize
 
     def pack(self, rows: SmallInts) -> SmallInts:
-        return rows if self._bits == UNPACKED else _pack_bits(rows, self._bits, self._width)
+        return rows if self.bits == UNPACKED else _pack_bits(rows, self.bits, self._width)
 
     def first_copy(self, data: bytes) -> bytes:
         """The same rows as they would travel if copy 0 were the only one."""
         if self._dtype.itemsize == 2:
             return memoryview(data).cast("H")[:: self._width].tobytes()
-        return data[:: self._width].translate(_LOW_BITS[self._bits])
+        return data[:: self._width].translate(_LOW_BITS[self.bits])
 
     def read(self, data: bytes, count: int, shape: tuple[int, ...]) -> PackedRows:
         """Raise OutOfRange for any number that is too large, as kernels index with them."""
@@ -88,51 +95,62 @@ class BitPacker:
             needed = count * self.row_bytes
             raise ProtocolError(f"{self._name} has {len(data)} bytes where {needed} are needed")
         rows = np.ndarray((count, self._width), self._dtype, data)
-        if self._has_spare_codes and (row := rows_in_range(rows, self._bits, self._sizes)) < count:
+        if self._has_spare_codes and (row := rows_in_range(rows, self.bits, self._sizes)) < count:
             raise OutOfRange(self._name, row)
-        return PackedRows(rows, self._bits, shape)
+        return PackedRows(rows, self.bits, shape)
 
 
 @intrinsic
-def _weighted(_: Any, byte: Any, shift: Any, mask: Any, weight: Any) -> Any:
-    """(byte >> shift & mask) × weight in 32 bits. numba would use 64, at half the speed."""
+def _add_weighted(_: Any, total: Any, byte: Any, shift: Any, mask: Any, weight: Any) -> Any:
+    """total + (byte >> shift & mask) × weight, in the weight's type. numba would use 64 bits."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        byte, shift, mask, weight = values
-        return builder.mul(builder.and_(builder.lshr(byte, shift), mask), weight)
+        total, byte, shift, mask, weight = values
+        number = builder.and_(builder.lshr(byte, shift), mask)
+        return builder.add(total, builder.mul(number, weight))
 
-    return numba.uint32(*[numba.uint32] * 4), generate
+    return weight(*[weight] * 5), generate
+
+
+@inline
+def _run_of_copies(rows: SmallInts, bits: int, copy: int) -> tuple[int, int, int, int]:
+    """Where a copy's numbers are in each row, their shift and mask, and how many follow alike."""
+    part, place = divmod(copy, rows.shape[1])
+    mask = 0xFFFF if bits == UNPACKED else (1 << bits) - 1
+    return place, part * bits, mask, min(BLOCK, rows.shape[1] - place)
 
 
 @kernel
 def weighted_sums(
-    rows: SmallInts, bits: int, weights: Indices, base: Indices, scale: int, start: int, stop: int
-) -> Indices:
+    rows: SmallInts,
+    bits: int,
+    weights: ShortestIndices,
+    base: ShortestIndices,
+    scale: int,
+    start: int,
+    stop: int,
+) -> ShortestIndices:
     """base × scale + Σ number × weight, for some of the copies. Rows past the weights are left out.
 
     Taking three rows a pass, in blocks, saves most of the memory traffic.
     """
     if len(rows) < len(weights):
         raise ProtocolError("a view has fewer agents than the table was made for")
-    sums, width, last = np.empty(stop - start, np.uint32), rows.shape[1], len(weights) - 1
-    mask, done = 0xFFFF if bits == UNPACKED else (1 << bits) - 1, start
+    sums, narrow, last = np.empty(stop - start, weights.dtype), weights.dtype.type, len(weights) - 1
+    done = start
     while done < stop:
-        part, place = divmod(done, width)
-        block, shift = sums[done - start :][: min(BLOCK, width - place)], part * bits & 7
-        below = base[done:]
+        place, shift, mask, size = _run_of_copies(rows, bits, done)
+        block, below = sums[done - start :][:size], base[done:]
         for first in range(0, len(weights), 3):
             a, b = rows[first, place:], rows[min(first + 1, last), place:]
             c, x = rows[min(first + 2, last), place:], weights[first]
-            y = weights[first + 1] if first + 1 <= last else np.uint32(0)
-            z = weights[first + 2] if first + 2 <= last else np.uint32(0)
+            y = weights[first + 1] if first + 1 <= last else narrow(0)
+            z = weights[first + 2] if first + 2 <= last else narrow(0)
             for copy in range(len(block)):
-                so_far = block[copy] if first else below[copy] * np.uint32(scale) if scale else 0
-                block[copy] = (
-                    np.uint32(so_far)
-                    + _weighted(a[copy], shift, mask, x)
-                    + _weighted(b[copy], shift, mask, y)
-                    + _weighted(c[copy], shift, mask, z)
-                )
+                total = block[copy] if first else below[copy] * narrow(scale) if scale else 0
+                total = _add_weighted(total, a[copy], shift, mask, x)
+                total = _add_weighted(total, b[copy], shift, mask, y)
+                block[copy] = _add_weighted(total, c[copy], shift, mask, z)
         done += len(block)
     return sums
 
@@ -140,10 +158,14 @@ def weighted_sums(
 @kernel
 def quotients(sums: Bytes, bits: int, divisor: float, start: int, stop: int) -> Floats:
     """Each sum of one row ÷ divisor, for some of the copies."""
-    whole = weighted_sums(sums, bits, ONE, ONE, 0, start, stop).view(np.int32)
-    means = np.empty(len(whole), np.float32)
-    for copy in range(len(means)):
-        means[copy] = np.float32(whole[copy]) / divisor
+    means, done = np.empty(stop - start, np.float32), start
+    while done < stop:
+        place, shift, mask, size = _run_of_copies(sums, bits, done)
+        block, row = means[done - start :][:size], sums[0, place:]
+        for copy in range(len(block)):
+            whole = _add_weighted(0, row[copy], shift, mask, np.int32(1))
+            block[copy] = np.float32(whole) / divisor
+        done += len(block)
     return means
 
 

@@ -1,4 +1,4 @@
-"""Compiled loops: a decorator that reads their types from annotations, and their random bits."""
+"""Compiled loops: a decorator that reads their types from annotations, and the commonest types."""
 
 import contextlib
 import functools
@@ -100,54 +100,5 @@ Flags = Annotated[NDArray[np.bool_], reads(np.bool_, 1)]
 Integers = Annotated[NDArray[np.int64], reads(np.int64, 1)]
 # Unsigned, so that numba does not test each index for a negative one.
 Indices = Annotated[NDArray[np.uint32], reads(np.uint32, 1)]
-
-
-def fresh_key(rng: np.random.Generator) -> Key:
-    """A key for `draw`. Use each for one call of a kernel."""
-    return np.uint64(rng.bit_generator.random_raw())
-
-
-@inline
-def scramble(bits: Key) -> Key:
-    """SplitMix64's finaliser: a bijection in which each input bit moves every output bit."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
-
-
-@inline
-def random_bits(key: Key, counter: int) -> Key:
-    """Draws share no state, so loops over them vectorise, and threads can share the work."""
-    return scramble(key + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15))
-
-
-@inline
-def uniform(bits: np.uint32) -> Any:
-    """A number in [0, 1). Near zero it has steps of 2⁻³¹, so rare events keep their probability."""
-    return np.float32(np.int32(bits >> np.uint32(1))) * np.float32(2.0**-31 * (1 - 2.0**-24))
-
-
-@inline
-def draw(key: Key, counter: int) -> Any:
-    return uniform(np.uint32(random_bits(key, counter)))
-
-
-@inline
-def fill_with_bits(block: NDArray[np.uint32], key: Key, first: int) -> None:
-    """Bits for `uniform`, at half the cost of `draw`. The block's length and `first` are even."""
-    words = block.view(np.uint64)
-    for place in range(len(words)):
-        words[place] = random_bits(key, first // 2 + place)
-
-
-@inline
-def sample_index(weights: NDArray[np.float64], mark: float) -> Any:
-    """Sample in proportion to `weights`, given a uniform draw from 0 to their sum.
-
-    Rounding cannot make it return an index whose weight is zero.
-    """
-    sampled = np.uint64(0)
-    for index in range(np.uint64(len(weights))):
-        sampled = np.uint64(index) if mark >= 0 and weights[index] else sampled
-        mark -= weights[index]
-    return sampled
+ShortestIndices = Annotated[NDArray[Any], reads(np.uint16, 1), reads(np.uint32, 1)]
+"""In 16 bits where they fit, as twice as many then go in a vector."""

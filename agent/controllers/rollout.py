@@ -11,7 +11,8 @@ from agent.controllers.forward_backward import Matrix, Moves, Vector
 from agent.controllers.logs import Log
 from agent.controllers.recording import logged_tick
 from agent.indexing import state_indices
-from nearsight.kernels import Flags, Floats, Indices, kernel, sample_index, writes
+from nearsight.draws import sample_index
+from nearsight.kernels import Flags, Floats, Indices, kernel, writes
 from nearsight.learner import Episode, Learner
 from nearsight.specs import Brief
 from nearsight.view import Actions, Allowed

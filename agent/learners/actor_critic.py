@@ -10,8 +10,9 @@ from pydantic import Field
 from agent.indexing import state_indices
 from agent.tables.fingerprints import entry_keys
 from agent.tables.key_index import ABSENT, BYTES_PER_KEY, KeyIndex
+from nearsight.draws import draw, fresh_key
 from nearsight.errors import BadInput
-from nearsight.kernels import Floats, Indices, Key, draw, fresh_key, kernel, reads, writes
+from nearsight.kernels import Floats, Indices, Key, kernel, reads, writes
 from nearsight.learner import OUT_OF_MEMORY, Arrays, Episode, Learner
 from nearsight.settings.experiment import Experiment
 from nearsight.settings.validation import Section

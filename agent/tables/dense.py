@@ -13,7 +13,7 @@ from agent.tables.q_function import backup
 from agent.tables.q_table import UNTRIED, QTable, TableOptions
 from agent.tables.update_rule import ENTRY, Entries, is_quicker_to_scan, move_noted, note_visit
 from nearsight.bitpack import UNPACKED, Bytes, PackedMeans, quotients, rows_and_bits, weighted_sums
-from nearsight.kernels import BLOCK, Floats, Indices, inline, kernel, reads, writes
+from nearsight.kernels import BLOCK, Floats, Indices, ShortestIndices, inline, kernel, reads, writes
 from nearsight.learner import Arrays
 from nearsight.specs import Brief, Sight
 from nearsight.view import Actions, Joint, Outcome, View
@@ -49,9 +49,11 @@ class DenseTable(QTable):
         self.best_actions = np.zeros(rows, np.uint8)
 
         # Agents are ordered by id, so that all who see the same break ties the same way.
-        self._state_strides = _by_id(seen.in_sight, np.array(seen.sizes(options.brief)))
         actors = seen.actors if options.joint_actions else seen.actors[:1]
-        self._action_strides = _by_id(actors, np.full((len(actors), 1), options.brief.most_actions))
+        choices = np.full((len(actors), 1), options.brief.most_actions)
+        index = np.uint16 if len(self.entries) < 2**16 else np.uint32
+        self._state_strides = _by_id(seen.in_sight, np.array(seen.sizes(options.brief))).astype(index)
+        self._action_strides = _by_id(actors, choices).astype(index)
         own_part = (
             np.arange(self._width) // max(self._action_strides[0], 1) % options.brief.most_actions
         )
@@ -73,13 +75,13 @@ class DenseTable(QTable):
     def memory(self) -> int:
         return self.size(len(self.best_values), self._width)
 
-    def rows(self, view: View, grow: bool) -> Indices:
+    def rows(self, view: View, grow: bool) -> ShortestIndices:
         return mixed_radix(view.state_rows, self._state_strides)
 
-    def _visit(self, rows: Indices, view: View, joint: Joint) -> Indices:
+    def _visit(self, rows: ShortestIndices, view: View, joint: Joint) -> ShortestIndices:
         return mixed_radix(joint.action_rows, self._action_strides, rows, self._width)
 
-    def learn(self, rows: Indices, view: View, outcome: Outcome, next_rows: Indices) -> None:
+    def learn(self, rows: ShortestIndices, view: View, outcome: Outcome, next_rows: ShortestIndices) -> None:
         """One pass over the copies, in blocks, keeps all the work in the cache."""
         if view.deciding is not None or not isinstance(outcome.discount, float):
             return super().learn(rows, view, outcome, next_rows)
@@ -145,8 +147,8 @@ def _learn(
     entries: Entries,
     actions: Bytes,
     action_bits: int,
-    strides: Indices,
-    rows: Indices,
+    strides: ShortestIndices,
+    rows: ShortestIndices,
     width: int,
     rewards: Floats,
     sums: Bytes,
@@ -154,7 +156,7 @@ def _learn(
     divisor: float,
     discount: float,
     best_values: Floats,
-    next_rows: Indices,
+    next_rows: ShortestIndices,
     first_step: float,
     halves_after: float,
     hysteresis: float,

@@ -9,7 +9,8 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from nearsight.kernels import Keys, kernel, reads, scramble
+from nearsight.draws import scramble
+from nearsight.kernels import Keys, kernel, reads
 from nearsight.specs import Sight
 from nearsight.view import NOBODY, Distances, Ids, Joint, JointActions, States, View, per_copy
 

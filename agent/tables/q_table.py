@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from agent.tables.q_function import EntryKeys, QFunction
 from agent.tables.update_rule import Entries, StepSettings, q_update
-from nearsight.kernels import Floats, Indices, kernel, reads
+from nearsight.kernels import Floats, Indices, ShortestIndices, kernel, reads
 from nearsight.learner import Arrays
 from nearsight.specs import Brief, Sight
 from nearsight.view import Actions, Joint, View
@@ -29,7 +29,7 @@ class TableOptions:
     """The most visits that an entry inherits at each widening. The last number repeats."""
 
 
-class QTable(QFunction[Indices]):
+class QTable(QFunction[ShortestIndices]):
     """Q(visible states, visible joint action): a row per state, an entry per joint action.
 
     Values start at zero. Only entries that have been tried compete to be a row's best.
@@ -44,10 +44,10 @@ class QTable(QFunction[Indices]):
         self.options = options
         self.sight = sight
 
-    def best_value(self, rows: Indices) -> Floats:
+    def best_value(self, rows: ShortestIndices) -> Floats:
         return _look_up(self.best_values, rows)
 
-    def best_action(self, rows: Indices) -> Actions:
+    def best_action(self, rows: ShortestIndices) -> Actions:
         return _look_up(self.best_actions, rows)
 
     def update_entries(self, chosen: EntryKeys, targets: Floats) -> None:
@@ -59,15 +59,15 @@ class QTable(QFunction[Indices]):
     def entries_in_use(self) -> Entries:
         return self.entries
 
-    def chosen_entries(self, rows: Indices, view: View, joint: Joint) -> EntryKeys:
+    def chosen_entries(self, rows: ShortestIndices, view: View, joint: Joint) -> EntryKeys:
         if not self.options.joint_actions:
             joint = joint.own()
         if view.deciding is not None:
             chose = np.flatnonzero(view.deciding)
             if not len(chose):
-                return rows[None, :0]
+                return np.zeros((1, 0), np.uint32)
             rows, view, joint = rows[chose], view.select(chose), joint.select(chose)
-        return self._visit(rows, view, joint)[None]
+        return self._visit(rows, view, joint).astype(np.uint32, copy=False)[None]
 
     def own_action_values(self, view: View) -> NDArray[np.float32]:
         """[own action, copy], with the table's own choice highest. Learning must be over."""
@@ -98,7 +98,7 @@ class QTable(QFunction[Indices]):
         """Find the best entry again in each row that holds one of these."""
 
     @abstractmethod
-    def _visit(self, rows: Indices, view: View, joint: Joint) -> Indices:
+    def _visit(self, rows: ShortestIndices, view: View, joint: Joint) -> ShortestIndices:
         """Each copy's entry, made if need be. Empty once the table is full."""
 
     @abstractmethod
@@ -115,7 +115,7 @@ class QTable(QFunction[Indices]):
 # numpy's take() would first widen the indices, which costs more than the look-up.
 @kernel
 def _look_up(
-    table: Annotated[NDArray[Any], reads(np.uint8, 1), reads(np.float32, 1)], rows: Indices
+    table: Annotated[NDArray[Any], reads(np.uint8, 1), reads(np.float32, 1)], rows: ShortestIndices
 ) -> NDArray[Any]:
     found = np.empty(len(rows), table.dtype)
     for copy in range(len(rows)):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from agent.indexing import place_values
 from agent.tables.fingerprints import SlotKeys, slot_keys
 from agent.tables.key_index import ABSENT, KeyIndex
-from nearsight.bitpack import ONE, SmallInts, rows_and_bits, weighted_sums
+from nearsight.bitpack import SmallInts, rows_and_bits, weighted_sums
 from nearsight.kernels import Indices, kernel, reads
 from nearsight.specs import EVERYONE, Brief
 from nearsight.view import NOBODY, Ids, View, per_copy
@@ -66,7 +66,7 @@ def _places(
     """Each term's place in the cache, by who is in the slot, their state and one's own."""
     places, size = np.empty((len(agents), copies), np.uint32), np.uint32(states)
     most_kinds = np.int64(EMPTY_SLOT) // states**2
-    own = weighted_sums(rows, bits, strides, ONE, 0, 0, copies)
+    own = weighted_sums(rows, bits, strides, strides[:0], 0, 0, copies)
     for slot in range(len(agents)):
         theirs = rows[slot * len(strides) :]
         pairs = weighted_sums(theirs, bits, strides, own, states, 0, copies)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from agent.lanes import add_pair
-from nearsight.kernels import Floats, Indices, inline, kernel, writes
+from nearsight.kernels import Floats, Indices, ShortestIndices, inline, kernel, writes
 from nearsight.settings.validation import Probability, Section
 
 ENTRY = np.dtype(
@@ -41,8 +41,8 @@ class StepSettings(Section):
 @inline
 def note_visit(entries: Entries, index: int, target: float, hysteresis: float) -> None:
     error = target - entries[index]["value"]
-    error = error if hysteresis == 1 else max(error, hysteresis * error)
-    add_pair(entries, index, NEW_ERROR, error, np.float32(1))
+    softened = hysteresis * error  # Written so, the larger of the two takes one instruction.
+    add_pair(entries, index, NEW_ERROR, error if error > softened else softened, np.float32(1))
 
 
 @inline
@@ -63,7 +63,7 @@ def is_quicker_to_scan(entries: Entries, visits: int) -> bool:
 
 @kernel
 def move_noted(
-    entries: Entries, visited: Indices, scan: bool, first_step: float, halves_after: float
+    entries: Entries, visited: ShortestIndices, scan: bool, first_step: float, halves_after: float
 ) -> Indices:
     """Move the entries with new visits, and return them. A scan needs no list of the visits."""
     moved, count = np.empty(1 + (len(entries) if scan else len(visited)), np.uint32), np.uint32(0)

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from environment_server.neighbourhoods.neighbourhood import Neighbourhood
+from nearsight.draws import draw, fresh_key
 from nearsight.errors import BadInput, RunFailed
-from nearsight.kernels import Key, draw, fresh_key, inline, kernel, reads, writes
+from nearsight.kernels import Key, inline, kernel, reads, writes
 from nearsight.limits import MAX_AGENTS, MAX_SIGHTINGS
 from nearsight.settings.experiment import ViewSettings
 from nearsight.settings.validation import suggest

@@ -168,6 +168,11 @@ def _either(one: Mask | None, other: Mask | None) -> Mask | None:
 @kernel
 def _all_within(rewards: Rewards, low: float, high: float) -> bool:
     flat, within = rewards.ravel(), True
+    if rewards.itemsize == 1:  # Only the extremes need to become floats.
+        lowest, highest = flat[0], flat[0]
+        for place in range(len(flat)):
+            lowest, highest = min(lowest, flat[place]), max(highest, flat[place])
+        return bool(low <= lowest and highest <= high)
     for place in range(len(flat)):
         within &= bool((low <= np.float32(flat[place])) & (np.float32(flat[place]) <= high))
     return within

@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from environment_server.worlds.networks import AgentCount, numbered
+from nearsight.draws import draw, fresh_key, random_bits
 from nearsight.errors import BadInput
-from nearsight.kernels import Key, draw, fresh_key, inline, kernel, random_bits, writes
+from nearsight.kernels import Key, inline, kernel, writes
 from nearsight.settings.validation import Section
 from nearsight.specs import Variable, state_dtype
 from nearsight.view import JointActions, States

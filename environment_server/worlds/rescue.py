@@ -6,7 +6,8 @@ import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
-from nearsight.kernels import Key, draw, fresh_key, inline, kernel, writes
+from nearsight.draws import draw, fresh_key
+from nearsight.kernels import Key, inline, kernel, writes
 from nearsight.settings.validation import Probability, Section
 from nearsight.specs import Variable
 from nearsight.view import JointActions, States

@@ -9,18 +9,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from environment_server.worlds.networks import NetworkSettings
-from nearsight.kernels import (
-    BLOCK,
-    Integers,
-    Key,
-    fill_with_bits,
-    fresh_key,
-    inline,
-    kernel,
-    reads,
-    uniform,
-    writes,
-)
+from nearsight.draws import block_of_bits, fresh_key, uniform
+from nearsight.kernels import BLOCK, Integers, Key, inline, kernel, reads, writes
 from nearsight.settings.validation import Probability
 from nearsight.specs import Variable
 from nearsight.view import JointActions
@@ -170,14 +160,14 @@ def _step(
     stop: int,
 ) -> None:
     copies = machines.shape[2]
-    exposure, bits = np.empty(BLOCK, np.float32), np.empty(2 * BLOCK, np.uint32)
+    exposure = np.empty(BLOCK, np.float32)
     worsens, progresses = np.empty(BLOCK, np.uint8), np.empty(BLOCK, np.uint8)
     for machine in range(first, stop):
         influences = parents[first_parent[machine] : first_parent[machine + 1]]
         per_parent = np.float32(1 / max(len(influences), 1))
         for start in range(0, copies, BLOCK):
             size = min(BLOCK, copies - start)
-            fill_with_bits(bits[: 2 * size], key, 2 * (machine * copies + start))
+            bits = block_of_bits(key, machine * copies + start, 2 * size)
             status_bits, load_bits = bits[:size], bits[size:]
             status, load = machines[machine, 0, start:], machines[machine, 1, start:]
             exposure[:size] = 0

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from environment_server.worlds import highway
-from nearsight.kernels import fresh_key
+from nearsight.draws import fresh_key
 from nearsight.world import State
 
 from support.running import plan_for, train
