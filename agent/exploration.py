@@ -82,5 +82,7 @@ def _swap_some(actions: Actions, probability: float, count: int, key: Key) -> Ac
             drawn[copy] = np.int32(scaled if scaled < none else none)
         for copy in range(len(block)):  # A separate loop over narrow numbers uses wider vectors.
             random_action, greedy_action = drawn[copy], greedy[copy]
-            block[copy] = np.uint8(random_action) if random_action < np.uint16(count) else greedy_action
+            block[copy] = (
+                np.uint8(random_action) if random_action < np.uint16(count) else greedy_action
+            )
     return chosen

@@ -199,14 +199,15 @@ def _words(row: NDArray[np.uint8]) -> NDArray[np.uint64]:
 
 @kernel
 def _pack_bits(rows: Bytes, bits: int, width: int) -> Bytes:
-    packed = np.zeros((len(rows), width), np.uint8)
+    packed = np.empty((len(rows), width), np.uint8)
     for index in range(len(rows)):
         row, numbers = packed[index], rows[index]
         words, given = _words(row), _words(numbers)
         for part in range(8 // bits):
             first, shift = part * len(words), np.uint64(part * bits)
             for place in range(min(len(words), len(given) - first)):
-                words[place] |= given[np.uint64(first + place)] << shift
+                earlier = words[place] if part else np.uint64(0)
+                words[place] = earlier | given[np.uint64(first + place)] << shift
         for place in range(8 * len(given), len(numbers)):
             row[place % width] |= numbers[place] << place // width * bits
     return packed

@@ -6,7 +6,6 @@ When the launcher dies, for whatever reason, it takes all its agents with it.
 """
 
 import contextlib
-import gc
 import importlib
 import os
 import select
@@ -25,6 +24,7 @@ from agent.learners import LEARNERS
 from nearsight.errors import BadInput
 from nearsight.plugin_code import code_of
 from nearsight.system.json_lines import Channel, channel_to_parent
+from nearsight.system.process import gc_frozen_imports
 from nearsight.system.signals import STOP_SIGNALS
 
 SHARED_LIBRARIES = "networkx", "numba", "numpy", "pandas", "scipy", "torch"
@@ -62,9 +62,9 @@ def _serve(launcher: Channel, folder: Path, layers: list[str], children: dict[in
     while True:
         while launcher.ready():
             learner, incarnations = launcher.receive()
-            _preload(learner)
+            with gc_frozen_imports():  # Or each agent's collector would copy the pages it shares.
+                _preload(learner)
             readable = readable_for(learner)
-            gc.freeze()  # Or each agent's collector would copy the pages that it shares.
             for incarnation in incarnations:
                 if (pid := os.fork()) == 0:
                     carry_out(folder / incarnation, readable, layers, own_pid)

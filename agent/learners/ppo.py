@@ -12,6 +12,7 @@ from pydantic import Field
 from agent.neural.distributions import Categorical, Normal
 from agent.neural.inputs import Inputs
 from agent.neural.layers import Linear, ValueHead, rms_norm
+from agent.neural.memo import memoised
 from agent.neural.returns import lambda_returns
 from agent.neural.torch_library import Tensor, as_arrays, load_arrays, nn, torch
 from nearsight.learner import Arrays, Episode, Learner
@@ -79,11 +80,14 @@ class PPO(Learner):
         return torch.optim.Adam(self.network.parameters(), eps=1e-5, fused=True)
 
     async def play(self, episode: Episode) -> None:
-        policy, explores = self.network.policy, episode.learning or not self.settings.greedy
-        view, decision = episode.view, self.decide(episode.view, episode.learning)
+        if self.settings.greedy and not episode.learning:
+            await self.play_greedily(episode)
+            return
+        policy, view = self.network.policy, episode.view
+        decision = self.decide(view, episode.learning)
         rollout: list[tuple[View, Decision, Tensor, Outcome]] = []
         while not episode.over:
-            actions = policy.sample(decision.outputs, episode.rng if explores else None)
+            actions = policy.sample(decision.outputs, episode.rng)
             chances = policy.chances(decision.outputs, actions) if self.brief.record else None
             outcome = await episode.act(policy.for_the_world(actions), chances)
             if episode.learning:
@@ -92,6 +96,15 @@ class PPO(Learner):
             if rollout and (len(rollout) == self.settings.rollout or episode.over):
                 self.learn(episode, rollout, decision.values.numpy())
                 rollout = []
+
+    async def play_greedily(self, episode: Episode) -> None:
+        def likeliest(view: View) -> NDArray[Any]:
+            policy = self.network.policy
+            return policy.for_the_world(policy.sample(self.decide(view, False).outputs, None))
+
+        choose = memoised(likeliest, self.brief)
+        while not episode.over:
+            await episode.act(choose(episode.view))
 
     @torch.no_grad()
     def decide(self, view: View, learning: bool) -> Decision:

@@ -18,6 +18,8 @@ from nearsight.learner import Arrays
 from nearsight.specs import Brief, Sight
 from nearsight.view import Actions, Joint, Outcome, View
 
+LASTING = ["value", "visits"]
+SAVED_ENTRY = np.dtype([(field, np.float32) for field in LASTING])
 NO_REWARDS, NO_SUMS = np.zeros(0, np.float32), np.zeros((0, 0), np.uint8)
 
 
@@ -52,7 +54,9 @@ class DenseTable(QTable):
         actors = seen.actors if options.joint_actions else seen.actors[:1]
         choices = np.full((len(actors), 1), options.brief.most_actions)
         index = np.uint16 if len(self.entries) < 2**16 else np.uint32
-        self._state_strides = _by_id(seen.in_sight, np.array(seen.sizes(options.brief))).astype(index)
+        self._state_strides = _by_id(seen.in_sight, np.array(seen.sizes(options.brief))).astype(
+            index
+        )
         self._action_strides = _by_id(actors, choices).astype(index)
         own_part = (
             np.arange(self._width) // max(self._action_strides[0], 1) % options.brief.most_actions
@@ -81,7 +85,9 @@ class DenseTable(QTable):
     def _visit(self, rows: ShortestIndices, view: View, joint: Joint) -> ShortestIndices:
         return mixed_radix(joint.action_rows, self._action_strides, rows, self._width)
 
-    def learn(self, rows: ShortestIndices, view: View, outcome: Outcome, next_rows: ShortestIndices) -> None:
+    def learn(
+        self, rows: ShortestIndices, view: View, outcome: Outcome, next_rows: ShortestIndices
+    ) -> None:
         """One pass over the copies, in blocks, keeps all the work in the cache."""
         if view.deciding is not None or not isinstance(outcome.discount, float):
             return super().learn(rows, view, outcome, next_rows)
@@ -103,15 +109,15 @@ class DenseTable(QTable):
         return self.entries[self._visit(self.rows(view, grow=False), view, joint)]
 
     def save(self) -> Arrays:
-        visited = np.flatnonzero(self.entries["visits"]).astype(np.uint32)
+        tried = self.entries["visits"] > 0
         in_sight, actors, shown = self._seen
         return {
             "sight": np.array(astuple(self.sight)),
             "in_sight": in_sight,
             **({} if np.array_equal(actors, in_sight) else {"actors": actors}),
             **({} if shown is None else {"shown": shown}),
-            "visited": visited,
-            "entries": self.entries[visited],
+            "visited": np.flatnonzero(tried).astype(np.uint32),
+            "entries": self.entries[LASTING][tried].astype(SAVED_ENTRY),
         }
 
     @classmethod
@@ -120,7 +126,7 @@ class DenseTable(QTable):
             saved["in_sight"], saved.get("actors", saved["in_sight"]), saved.get("shown")
         )
         table = cls(options, Sight(*saved["sight"].tolist()), seen)
-        table.entries[saved["visited"]] = saved["entries"]
+        table.entries[LASTING][saved["visited"]] = saved["entries"][LASTING]
         table._refresh_best(saved["visited"])
         return table
 

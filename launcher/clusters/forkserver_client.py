@@ -47,8 +47,9 @@ class ForkServer:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def start(self) -> Self:
-        _ = self._child
+    def start(self, learner: str = "") -> Self:
+        """Given the learner that will be forked, it loads what that needs straight away."""
+        self._child.send([learner, []])
         return self
 
     @functools.cached_property

@@ -14,7 +14,12 @@ if TYPE_CHECKING:
 
 @contextlib.contextmanager
 def cluster_for(
-    in_process: bool, hosts: Sequence[Host], launcher: str, listen: str | None, tunnel: bool
+    in_process: bool,
+    hosts: Sequence[Host],
+    launcher: str,
+    listen: str | None,
+    tunnel: bool,
+    learner: str = "",
 ) -> Iterator["Cluster"]:
     if hosts and in_process:
         raise BadInput("--in-process uses no other host.")
@@ -22,7 +27,7 @@ def cluster_for(
         raise BadInput("--launcher, --listen and --tunnel go with --host or --hosts.")
     with contextlib.ExitStack() as resources:
         if not hosts:
-            yield resources.enter_context(local_cluster(in_process))
+            yield resources.enter_context(local_cluster(in_process, learner))
             return
         from launcher.hosts.cluster import HostsCluster
         from nearsight.protocol.sockets import resolved, tcp_endpoint

@@ -59,7 +59,12 @@ def run(
     """Train and evaluate with one process per agent, here or on other hosts."""
     given = GivenSettings.read(file, parse_overrides(sets or []))
     chosen = cluster_for(
-        in_process, hosts_from(host or [], hosts, python), launcher, listen, tunnel
+        in_process,
+        hosts_from(host or [], hosts, python),
+        launcher,
+        listen,
+        tunnel,
+        given.built_in_learner,
     )
     with answering(as_json, show_summary) as answer, chosen as cluster:
         from launcher.clusters import progress

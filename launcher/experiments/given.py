@@ -12,6 +12,8 @@ from nearsight.errors import BadInput
 from nearsight.settings.dotted import section_of
 from nearsight.settings.toml_files import TomlTable, read_toml
 
+DEFAULT_WORLD, DEFAULT_LEARNER = "sysadmin", "pja"
+
 
 @dataclass(frozen=True)
 class Provenance:
@@ -43,6 +45,14 @@ class GivenSettings:
         for key, value in overrides.items():
             section_of(table, key)[key.rpartition(".")[2]] = value
         return replace(self, table=table, overridden=self.overridden | set(overrides))
+
+    @property
+    def built_in_learner(self) -> str:
+        """The learner's name if it may be a built-in one's, known before anything is checked."""
+        match self.table.get("learner"):
+            case {"name": str(name)}:
+                return "" if ":" in name else name
+        return DEFAULT_LEARNER
 
     def folder_of(self, key: str) -> Path:
         """Paths in a file start at that file, and paths on the command line where it was typed."""

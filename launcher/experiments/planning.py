@@ -15,7 +15,7 @@ from environment_server.neighbourhoods import neighbourhood_for
 from environment_server.plan import Plan
 from environment_server.worlds import find_world
 from environment_server.worlds.layout_check import check_layout
-from launcher.experiments.given import GivenSettings
+from launcher.experiments.given import DEFAULT_LEARNER, DEFAULT_WORLD, GivenSettings
 from launcher.experiments.inspector import IN_THIS_PROCESS, Inspector, Subject
 from launcher.experiments.learner_defaults import permitted, widening
 from launcher.experiments.learner_files import loaded_with_the_world, with_files
@@ -43,7 +43,7 @@ def make_world(given: GivenSettings) -> tuple[World, TomlTable]:
         raise BadInput("This file has a [sweep] table. Run it with: nearsight sweep")
     cluster = validate(Experiment, given.table).cluster
     watchdog.expect(cluster.timeout)
-    name, table = _named(given, given.table, "world", "sysadmin")
+    name, table = _named(given, given.table, "world", DEFAULT_WORLD)
     kind = find_world(name)
     settings = validate(kind.Settings, table, "world.", lambda key: given.folder_of(f"world.{key}"))
     watchdog.mark(watchdog.INIT)
@@ -61,7 +61,7 @@ def make_world(given: GivenSettings) -> tuple[World, TomlTable]:
 def make_plan(given: GivenSettings, inspector: Inspector = IN_THIS_PROCESS) -> Plan:
     """The learner's code runs only where the inspector runs it."""
     world, world_table = make_world(given)
-    name, own = _named(given, given.table, "learner", "pja")
+    name, own = _named(given, given.table, "learner", DEFAULT_LEARNER)
     cluster = validate(Experiment, given.table).cluster
     unconfined = _why_unconfined(cluster, name, world_table)
     subject = Subject(name, not unconfined, cluster.timeout)

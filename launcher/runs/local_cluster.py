@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 
 @contextlib.contextmanager
-def local_cluster(in_process: bool) -> Iterator["Cluster"]:
-    with contextlib.nullcontext() if in_process else ForkServer().start() as fork_server:
+def local_cluster(in_process: bool, learner: str = "") -> Iterator["Cluster"]:
+    with contextlib.nullcontext() if in_process else ForkServer().start(learner) as fork_server:
         with gc_frozen_imports():  # Meanwhile the fork server loads on another core.
             from launcher.clusters import progress  # noqa: F401
             from launcher.clusters.in_process import InProcess
