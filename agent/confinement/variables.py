@@ -5,7 +5,7 @@ from collections.abc import Mapping
 NAMES = {"PATH", "HOME", "TMPDIR", "TZ", "LANG", "USER", "VIRTUAL_ENV", "XDG_CACHE_HOME"}
 PREFIXES = (
     *("NEARSIGHT_", "PYTHON", "LC_", "LD_", "DYLD_", "MALLOC_"),
-    *("NUMBA_", "NPY_", "OMP_", "OPENBLAS_", "MKL_", "TORCH_", "PYTORCH_", "CUDA_"),
+    *("NUMBA_", "NPY_", "NUMPY_", "OMP_", "OPENBLAS_", "MKL_", "TORCH_", "PYTORCH_", "CUDA_"),
 )
 
 

@@ -21,7 +21,11 @@ from nearsight.errors import RunFailed
 from nearsight.system.json_lines import Child
 
 LONGEST_SOCKET_FOLDER = 60  # A socket's whole path ends at about 100 bytes.
-ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+FOR_LIBRARIES = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "NUMPY_MADVISE_HUGEPAGE": "0",  # Or each large array that is barely used would take 2 MB.
+}
 
 
 class Exit(NamedTuple):
@@ -74,7 +78,7 @@ class ForkServer:
                 with contextlib.suppress(OSError):  # It only saves time.
                     shutil.copytree(first, scratch, symlinks=True, dirs_exist_ok=True)
             if not order.confined:
-                order = order._replace(variables=os.environ | ONE_THREAD)
+                order = order._replace(variables=os.environ | FOR_LIBRARIES)
             (self.folder / incarnation / ORDER_FILE).write_text(json.dumps(order, default=str))
         self._child.send([learner, list(orders)])
 
@@ -101,7 +105,7 @@ class ForkServer:
     def _child(self) -> Child:
         folder = self.folder
         self._errors = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        variables = for_agents(os.environ) | ONE_THREAD
+        variables = for_agents(os.environ) | FOR_LIBRARIES
         child = Child("agent.forking.forkserver", stderr=self._errors, env=variables)
         self._resources.callback(child.stop, grace_seconds=1)
         child.send({"folder": folder})
