@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.rivals import OPTIMUM
 from launcher.clusters.in_process import InProcess
 from launcher.experiments.given import GivenSettings, parse_overrides
 from launcher.experiments.planning import make_plan, make_world
@@ -47,6 +48,19 @@ def reach() -> None:
         print(f"{world}: distances found on 10 seeds: {dict(found)}", flush=True)
 
 
+def rings() -> None:
+    """Searches stop at distance 1, which is the one that longer searches choose."""
+    for agents in (5, 6, 7):
+        search = f"{AUTO} search.max_distance=1 world.agents={agents}"
+        found = [run(f"{search} seed={seed}") for seed in range(5)]
+        kept = statistics.median(each["value"] for each in found)
+        widened = statistics.median(each["distances"][1]["value"] for each in found)
+        shares = (
+            f"{kept / OPTIMUM:.2%} of the optimum, and {widened / OPTIMUM:.2%} by widening alone"
+        )
+        print(f"Ring of {agents}, median of 5 seeds: {shares}", flush=True)
+
+
 def blind() -> None:
     """Search the rules that read a machine's own state alone, for one machine at a time."""
     world = make_world(request(""))[0]
@@ -78,6 +92,6 @@ def needs() -> None:
 
 
 def main(*parts: str) -> None:
-    for part in (default, copies, reach, blind, needs):
+    for part in (default, copies, reach, rings, blind, needs):
         if not parts or part.__name__ in parts:
             part()

@@ -126,7 +126,8 @@ class DenseTable(QTable):
             saved["in_sight"], saved.get("actors", saved["in_sight"]), saved.get("shown")
         )
         table = cls(options, Sight(*saved["sight"].tolist()), seen)
-        table.entries[LASTING][saved["visited"]] = saved["entries"][LASTING]
+        for field in LASTING:
+            table.entries[field][saved["visited"]] = saved["entries"][field]
         table._refresh_best(saved["visited"])
         return table
 

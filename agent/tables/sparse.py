@@ -93,7 +93,9 @@ class SparseTable(QTable):
         if len(new := np.flatnonzero(visited >= first_new)):
             if self._narrower:
                 inherited = self._narrower.project(view.select(new), joint.select(new))
-                inherited["visits"] = inherited["visits"].clip(max=self._most_inherited)
+                # An entry that no reward has ever reached has no confidence to pass on.
+                most = self._most_inherited * (inherited["value"] != 0)
+                inherited["visits"] = inherited["visits"].clip(max=most)
                 self.entries[visited[new]] = inherited
             _link(new, rows, visited, joint.actions[0], self._rows, self._links, self.entries)
         return visited
@@ -104,7 +106,7 @@ class SparseTable(QTable):
 
     def _refresh_best(self, moved: Indices) -> None:
         bests = self.best_values, self.best_actions
-        _refresh(moved, self._rows, self._links, self.entries, *bests)
+        _refresh(moved, self._rows, self._links, self.entries, *bests, bool(self._narrower))
 
     def _tried(self) -> tuple[Indices, Actions, Floats]:
         links = self._links[1 : self._entry_index.count]
@@ -178,8 +180,12 @@ def _refresh(
     entries: Entries,
     best_values: Annotated[NDArray[np.float32], writes(np.float32, 1)],
     best_actions: Annotated[NDArray[np.uint8], writes(np.uint8, 1)],
+    widened: bool,
 ) -> None:
-    """Search a row's list only if its best may have changed, and only once."""
+    """Search a row's list only if its best may have changed, and only once.
+
+    Ties go to the oldest entry. But until it learns better, a widened table acts as it did before.
+    """
     for entry in moved:
         number, value = links[entry]["row"], entries[entry]["value"]
         best = rows[number]["best_entry"]
@@ -187,16 +193,21 @@ def _refresh(
             best_values[number] = value
         elif entry == best or best == ABSENT or value > best_values[number]:
             rows[number]["stale"] = True
+        elif widened and value == best_values[number]:
+            rows[number]["stale"] |= links[entry]["own_action"] != best_actions[number]
     for changed in moved:
         number = links[changed]["row"]
         row = rows[number]
         if not row["stale"]:
             continue
         best_value = row["inherited_value"] if row["inheriting"] else np.float32(-np.inf)
-        best, entry = np.uint32(ABSENT), row["newest_entry"]
+        best, entry, as_before = np.uint32(ABSENT), row["newest_entry"], False
         while entry != ABSENT:
-            if entries[entry]["value"] >= best_value:
-                best, best_value = entry, entries[entry]["value"]
+            value = entries[entry]["value"]
+            if value > best_value or (value == best_value and not as_before):
+                best, best_value = entry, value
+                same_action = links[entry]["own_action"] == row["inherited_action"]
+                as_before = widened and same_action and value == row["inherited_value"]
             entry = links[entry]["older_entry"]
         row["best_entry"], row["stale"], best_values[number] = best, False, best_value
         best_actions[number] = links[best]["own_action"] if best else row["inherited_action"]

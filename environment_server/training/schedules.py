@@ -73,17 +73,20 @@ async def widen(stages: Stages) -> Result:
 
 
 async def narrow(stages: Stages, widened: Result, untrained: Saving) -> Result:
-    """Find the shortest sight that acting needs, while actions, rewards and mail stay shared."""
+    """Find the shortest sight that acting needs, while actions, rewards and mail stay shared.
+
+    The last try keeps the whole sight, since a team that began blind can end a little worse.
+    """
+    best, tolerance = widened.chosen, stages.plan.experiment.search.tolerance
     values, narrowed = [trial.evaluation.value for trial in widened.tried], []
-    for states in range(widened.chosen.distance):
+    for states in range(best.distance + 1) if best.distance else ():
         await stages.load(untrained)
-        narrowed.append(
-            trial := await learn(stages, widened.chosen.scope._replace(narrowed=states))
-        )
-        tolerance = stages.plan.experiment.search.tolerance
-        if first_good_enough([trial.evaluation.value, *values], tolerance) == 0:
+        narrowed.append(trial := await learn(stages, best.scope._replace(narrowed=states)))
+        if states == best.distance:
+            best = max(best, trial, key=lambda each: each.evaluation.value)
+        elif first_good_enough([trial.evaluation.value, *values], tolerance) == 0:
             return replace(widened, chosen=trial, narrowed=narrowed)
-    return replace(widened, narrowed=narrowed)
+    return replace(widened, chosen=best, narrowed=narrowed)
 
 
 async def _scored(stages: Stages, result: Result, training: Training) -> Result:

@@ -7,7 +7,7 @@ from environment_server.training.journal import Training
 from nearsight.specs import distance_name
 
 TRAINING_SHARE = 0.85
-USUAL_SEARCH, USUAL_PRUNING = 4, 20
+USUAL_SEARCH, USUAL_PRUNING = 5, 20
 """Trainings."""
 NAME_THE_LATE_AFTER = 3.0
 

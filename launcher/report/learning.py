@@ -50,7 +50,7 @@ def _greedy(journal: Journal, values: dict[int, Evaluation]) -> list[Row]:
     rows, earlier_steps = [], 0
     for stage, snapshots in journal.snapshots():
         series = f"distance {distance_name(stage.scope.distance)}"
-        series += f", narrowed to {stage.scope.states}" * (stage.scope.narrowed is not None)
+        series += f", afresh at {stage.scope.states}" * (stage.scope.narrowed is not None)
         series += ", with listed flows" * (stage.scope.flows is not None)
         points = [(steps, values[number]) for steps, number in snapshots if number in values]
         for steps, each in points:

@@ -35,7 +35,7 @@ def run_page(run: RunFolder, evaluate: EvaluateSnapshots) -> Page:
     summary = run.summary
     chosen = _point(summary, summary)
     tried = [_point(trial, summary) for trial in summary.get("distances", [summary])]
-    narrowed = [_point(trial, summary, "narrowed") for trial in summary.get("narrowed", [])]
+    narrowed = [_point(trial, summary, "afresh") for trial in summary.get("narrowed", [])]
     intervals = "95% intervals over evaluation episodes, for this one seed"
     placed = functools.cache(lambda: _placed(run))
     parts = [

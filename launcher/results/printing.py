@@ -32,7 +32,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
 def print_summary(summary: dict[str, Any]) -> None:
     if tried := summary.get("distances"):
         header = "distance", "value", "95% interval", "bits a decision", "memory", ""
-        print_table(header, (_tried(each, summary) for each in tried + summary.get("narrowed", [])))
+        rows = [_tried(each, summary, afresh=False) for each in tried]
+        rows += [_tried(each, summary, afresh=True) for each in summary.get("narrowed", [])]
+        print_table(header, rows)
         print()
     lines = {"value": f"{summary['value']:.4f}  (95%: {_interval(summary)})"}
     if widened := widened_text(summary):
@@ -101,12 +103,13 @@ def _interval(figures: dict[str, Any]) -> str:
     return "{:.4f} to {:.4f}".format(*figures["value_ci95"])
 
 
-def _tried(figures: dict[str, Any], summary: dict[str, Any]) -> list[object]:
+def _tried(figures: dict[str, Any], summary: dict[str, Any], afresh: bool) -> list[object]:
     value, memory = f"{figures['value']:.4f}", decimal(figures["memory_bytes"])
-    mark = "chosen" if distance_text(figures) == distance_text(summary) else ""
+    alike = distance_text(figures) == distance_text(summary)
+    mark = "chosen" if alike and afresh == summary.get("trained_afresh", False) else ""
     bits = total_bits(figures)
     return [
-        distance_text(figures),
+        f"afresh at {distance_text(figures)}" if afresh else distance_text(figures),
         value,
         _interval(figures),
         "" if bits is None else f"{bits:.2f}",

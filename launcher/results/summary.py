@@ -71,6 +71,7 @@ def summarise(plan: Plan, result: Result, journal: Journal) -> dict[str, Any]:
             _tried(plan, *pair) for pair in zip(result.tried, narrower, strict=False)
         ]
         summary["narrowed"] = [_trial(plan, each) for each in result.narrowed]
+        summary["trained_afresh"] = result.chosen.scope.narrowed is not None
     if (flows := result.pruning.needs if result.pruning else plan.flows) is not None:
         summary["needs"] = list(map(plan.flow_names.of, sorted(flows)))
     if result.pruning:

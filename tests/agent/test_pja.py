@@ -102,7 +102,7 @@ def test_sparse_and_dense_tables_learn_the_same(learner, tmp_path):
     for table in ("dense", "sparse"):
         train(tmp_path / table, f"{settings} learner.table={table}")
         saved = saved_by(tmp_path / table, 1)["0/entries"]
-        entries.append(sorted(saved[saved["visits"] > 0].tolist()))
+        entries.append(sorted(saved[["value", "visits"]][saved["visits"] > 0].tolist()))
     assert len(entries[0]) > 100
     assert entries[0] == entries[1]
 

@@ -20,8 +20,13 @@ LOOKOUT = "world.name=lookout world.agents=4 training.steps=40000 evaluation.epi
 @pytest.mark.long
 def test_a_line_needs_distant_rewards_to_learn_and_no_sight_to_act():
     settings = f"world.name={PLUGINS}/faults.py:Line view.distance=auto training.steps=3e5"
-    # On most seeds the search ends at distance 1, where no reward reaches the far agents.
-    summary = train(Path("run"), f"{settings} evaluation.episodes=4096 seed=2")
+    runs = [train(Path(str(n)), f"{settings} evaluation.episodes=4096 seed={n}") for n in range(4)]
+    for run in runs:  # Each agent that rewards newly reach adds a little, and no other changes.
+        values = [each["value"] for each in run["distances"][:4]]
+        assert values == pytest.approx([0.2125, 0.388, 0.4127, 0.4163], abs=0.002)
+    assert sum(run["distance"] == 0 for run in runs) >= 3
+    summary = runs[0]
+    Path(summary["folder"]).rename("run")
     assert summary["distance"] == 0 < summary["reward_distance"] == summary["action_distance"]
     assert summary["value"] >= 0.41 > summary["distances"][0]["value"]
     assert [each["distance"] for each in summary["narrowed"]] == [0]
