@@ -7,6 +7,7 @@ from agent.episode import LiveEpisode
 from agent.learner_source import LearnerSource
 from nearsight.errors import NothingToJoin, ProtocolError, RunFailed
 from nearsight.learner import Measures
+from nearsight.limits import MAX_BATCHES
 from nearsight.protocol import messages as m
 from nearsight.protocol.saved_state import pack_arrays, unpack_arrays
 from nearsight.protocol.wire import decode, encode
@@ -28,7 +29,7 @@ class Agent:
         self._run = ""
         self._epoch = -1
         self._next_number = 0
-        self._recent_replies: deque[bytes] = deque(maxlen=m.MAX_BATCHES)
+        self._recent_replies: deque[bytes] = deque(maxlen=MAX_BATCHES)
 
     def receive(self, payload: bytes | memoryview) -> bytes | None:
         """Take one message from the server, and return the reply if it has one."""

@@ -33,9 +33,8 @@ class Withholding:
         self._variables = len(plan.layout.variables)
         self._kept: defaultdict[int, dict[int, Shown]] = defaultdict(dict)
         for reader, source, variable in scope.flows or ():
-            self._kept[reader].setdefault(source, np.zeros(self._variables, np.bool_))[variable] = (
-                True
-            )
+            kept = self._kept[reader].setdefault(source, np.zeros(self._variables, np.bool_))
+            kept[variable] = True
         self._cut = defaultdict[int, list[int]](list)
         for source, reader in plan.sight_cuts:
             self._cut[reader].append(source)

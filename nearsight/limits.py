@@ -5,6 +5,7 @@ MAX_ACTIONS = 256
 MAX_VARIABLES = 1024
 MAX_VALUES = 65_536  # of one state variable
 MAX_COPIES = 2**20
+MAX_BATCHES = 2  # of an episode
 MAX_STEPS = 10**15
 MAX_TICKS = 10**6  # of a training episode
 MAX_MESSAGE_BYTES = 64 * 2**20

@@ -50,7 +50,8 @@ class ActorCritic(Learner):
     defaults: ClassVar[dict[str, Any]] = {
         "view.reward": "own",
         "training.steps": 1_200_000,
-        "training.copies": 256,  # The policy moves only once an episode.
+        "training.copies": 512,  # The policy moves only once for each batch of an episode.
+        "training.batches": 2,
     }
 
     def __init__(self, brief: Brief, settings: Settings) -> None:

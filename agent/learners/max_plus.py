@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from agent.exploration import ExploringSettings
-from agent.indexing import mixed_radix, place_values
+from agent.indexing import mixed_radix, place_values, state_indices
 from agent.tables.update_rule import ENTRY, HalvesAfter, StepSettings, q_update
 from nearsight.errors import BadInput
 from nearsight.kernels import Flags, Indices, kernel, reads
@@ -165,12 +165,9 @@ class MaxPlus(Learner):
             q_update(self._links[letter.sender].ravel(), visited, target, *self.settings.rates)
 
     def _pairs(self, view: View, slots: dict[int, int]) -> Pairs:
-        strides = place_values(*[variable.size for variable in self.brief.variables])
-        own = mixed_radix(view.states[0], strides)
-        return {
-            other: mixed_radix(view.states[slot], strides, own, self._states)
-            for other, slot in slots.items()
-        }
+        numbers = [state_indices(self.brief.variables, each) for each in view.states]
+        own = numbers[0] * np.uint32(self._states)
+        return {other: own + numbers[slot] for other, slot in slots.items()}
 
     def _entries(self, pair: Indices, own: Actions, theirs: Actions) -> Indices:
         return mixed_radix(np.stack([own, theirs]), place_values(*self._shape)[:2], pair, 1)

@@ -6,7 +6,6 @@ Its size is linear in the number of neighbours. It leaves their actions out, sin
 agent would count on the others to do what suits it.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Annotated, NamedTuple
 
@@ -42,7 +41,11 @@ NO_MASK, NO_BASE = np.ones((0, 0), np.bool_), np.zeros((0, 0), np.float32)
 
 def late_fading(progress: float) -> float:
     """Late in training the step falls, or the last few updates would decide the policy."""
-    return float(np.interp(progress, (0.8, 0.95), (1, 0.05)))
+    return 1 - 0.95 * share_of_span(progress, 0.8, 0.95)
+
+
+def share_of_span(progress: float, start: float, end: float) -> float:
+    return min(max((progress - start) / (end - start), 0), 1)
 
 
 class Sums(NamedTuple):
@@ -70,7 +73,7 @@ class FactoredValue(QFunction[Sums]):
         One more term, over that table's whole view, corrects what pair terms cannot.
         """
         self._brief, self._step, self._base = brief, step, base
-        self._damping, self._fading = step / largest_step, functools.lru_cache(1)(fading)
+        self._damping, self._fading = step / largest_step, fading
         self._term_bytes = BYTES_PER_KEY + (4 + PENDING.itemsize) * len(brief.actions)
         capacity = min(brief.memory_limit // self._term_bytes, 2**31 // len(brief.actions))
         self._index = TermIndex(capacity, brief)
@@ -118,6 +121,8 @@ class FactoredValue(QFunction[Sums]):
             step = self._step * self._fading(self.progress), self._damping, bool(self._base)
             in_use = self._weights[: self._index.count]
             _share_errors(in_use, self._pending, terms, actions, targets, *step)
+            # A run has few episodes, so the step must fade within each too.
+            self.progress += len(targets) / max(self._brief.training_steps, 1)
 
     def save(self) -> Arrays:
         return {"keys": self._index.keys, "weights": self._weights[1 : self._index.count]}

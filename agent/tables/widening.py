@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from agent.tables.dense import DenseTable, ViewShape
-from agent.tables.factored import FactoredValue
+from agent.tables.factored import FactoredValue, share_of_span
 from agent.tables.q_function import QFunction
 from agent.tables.q_table import QTable, TableOptions
 from agent.tables.sparse import SparseTable
@@ -64,7 +64,7 @@ class Widening:
         """Terms that correct a table must add little noise, so their step falls further."""
         steps = max(self._options.brief.training_steps, 1)
         last_share = min(LAST_STEP_SHARE, LAST_STEP_SHARE_TIMES_STEPS / steps)
-        return float(last_share ** np.interp(progress, CORRECTION_FADES, (0, 1)))
+        return float(last_share ** share_of_span(progress, *CORRECTION_FADES))
 
     def _learnable_as_a_table(self, seen: ViewShape) -> bool:
         brief = self._options.brief

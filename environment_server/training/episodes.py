@@ -22,7 +22,6 @@ from environment_server.training.journal import Journal
 from environment_server.views import ViewBuilder, Visibility
 from environment_server.worlds.guard import WorldGuard
 from nearsight.protocol.messages import (
-    MAX_BATCHES,
     Act,
     Begin,
     Done,
@@ -34,9 +33,6 @@ from nearsight.protocol.messages import (
 )
 from nearsight.specs import state_dtype
 from nearsight.world import Rewards, State
-
-SMALLEST_SPLIT = 2**17
-"""With fewer copies than this, a second message costs more than the overlap gains."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +51,7 @@ class EpisodeSpec:
     """Changes the random numbers of the world, sight and mail, and not those of the agents."""
     intervention: Intervention | None = None
     restart: int = 0
+    batches: int = 1
 
 
 @dataclass
@@ -83,10 +80,9 @@ class EpisodeResult:
 async def play_episode(
     plan: Plan, rounds: Rounds, journal: Journal, spec: EpisodeSpec
 ) -> EpisodeResult:
-    """Large episodes run as two batches, so the server steps one while agents act on the other."""
+    """With two batches, the server steps one while agents act on the other."""
     result = EpisodeResult(np.zeros(spec.copies))
-    split = spec.copies >= SMALLEST_SPLIT and spec.ticks > 0 and not spec.intervention
-    shares = np.array_split(result.returns, MAX_BATCHES if split else 1)
+    shares = np.array_split(result.returns, min(spec.batches, spec.copies))
     batches = [_Batch(plan, rounds, journal, spec, result, *share) for share in enumerate(shares)]
     await in_turns(batch.play() if spec.ticks else batch.exchange_mail() for batch in batches)
     for context in result.undelivered:

@@ -18,6 +18,7 @@ from environment_server.interventions import Intervention
 from environment_server.plan import Plan
 from environment_server.rounds import AgentFault, Rounds, all_of_kind
 from environment_server.scope import Scope
+from environment_server.training.batches import batches_for
 from environment_server.training.checkpoints import Checkpoints, chunk_name
 from environment_server.training.episodes import EpisodeResult, EpisodeSpec, play_episode
 from environment_server.training.evaluation import summarise_evaluation
@@ -106,9 +107,15 @@ class Stages:
             ticks = min(settings.episode_ticks, math.ceil((steps - record.steps) / settings.copies))
             ticks = settings.episode_ticks if settings.whole_episodes or settings.record else ticks
             progress = 1.0 if extension else self.fraction
-            sizes = settings.copies, ticks
             spec = EpisodeSpec(
-                (place, record.episodes), scope, *sizes, True, progress, restart=restart
+                (place, record.episodes),
+                scope,
+                settings.copies,
+                ticks,
+                True,
+                progress,
+                restart=restart,
+                batches=settings.batches,
             )
             started, carried = self._clock(), self._rounds.bytes_carried
             result = await play_episode(self.plan, self._rounds, self.journal, spec)
@@ -174,7 +181,14 @@ class Stages:
             copies = min(settings.copies, settings.episodes - done)
             place = "evaluation", draw, done
             spec = EpisodeSpec(
-                place, scope, copies, ticks, False, first_evaluated=done, secret=secret
+                place,
+                scope,
+                copies,
+                ticks,
+                False,
+                first_evaluated=done,
+                secret=secret,
+                batches=batches_for(copies, self.plan.neighbourhood.moving),
             )
             with self._rounds.recorder.paused() if secret else contextlib.nullcontext():
                 results.append(await play_episode(self.plan, self._rounds, self.journal, spec))

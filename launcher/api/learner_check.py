@@ -14,7 +14,6 @@ from environment_server.plan import Plan
 from environment_server.server import Job
 from environment_server.tracing.recorder import Recorder
 from environment_server.training.checkpoints import Checkpoints
-from environment_server.training.episodes import SMALLEST_SPLIT
 from environment_server.training.stages import Stages
 from launcher.api.assertions import as_assertions, require
 from launcher.api.world_check import COPIES
@@ -33,7 +32,6 @@ LEARNER_SIZES = {
     "trace.enabled": False,
 }
 TRAINING_EPISODES = 6
-TWO_BATCH_TICKS = 5
 
 
 class _Snapshots(NamedTuple):
@@ -72,17 +70,17 @@ def check_learner(settings: Mapping[str, Any]) -> None:
             "A restored learner goes on differently from the original, so save or restore leaves "
             "something out. Counters count, and so does a random generator kept on self.",
         )
-        # Built-in worlds are quick enough for two batches. A user's own may not be.
-        if not any(key.startswith("world") for key in settings):
-            _check_two_batches(given)
+        _check_two_batches(given)
 
 
 def _check_two_batches(given: GivenSettings) -> None:
-    plan = make_plan(given.with_overrides({"training.copies": SMALLEST_SPLIT + 1}))
-    sizes = SMALLEST_SPLIT // 2 + 1, SMALLEST_SPLIT // 2
+    sizes = COPIES + 1, COPIES
+    plan = make_plan(given.with_overrides({"training.copies": sum(sizes), "training.batches": 2}))
 
     async def one_episode(stages: Stages) -> str:
-        await stages.train(stages.plan.first_scope, TWO_BATCH_TICKS * SMALLEST_SPLIT)
+        await stages.train(
+            stages.plan.first_scope, plan.experiment.training.episode_ticks * sum(sizes)
+        )
         return (await stages.save()).digest
 
     try:

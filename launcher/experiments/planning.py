@@ -78,7 +78,7 @@ def make_plan(given: GivenSettings, inspector: Inspector = IN_THIS_PROCESS) -> P
     neighbourhood = neighbourhood_for(world.layout, within.view, world.workers)
     in_sight = neighbourhood.most_in_sight(within.view.first_distance)
     most_copies = copies_that_fit(world.layout, in_sight or 1)
-    fill(table, default_sizes(within, world.layout, most_copies))
+    fill(table, default_sizes(within, world.layout, most_copies, neighbourhood.moving))
     table["world"] = world_table
     table["learner"] = {"name": name} | with_files(learner, given, subject.confined)
     if within.view.only:

@@ -2,10 +2,9 @@
 
 import math
 
-from environment_server.training.episodes import SMALLEST_SPLIT
+from environment_server.training.batches import batches_for
 from nearsight.errors import BadInput
-from nearsight.limits import MAX_MESSAGE_BYTES, MAX_SIGHTINGS, MAX_TICKS
-from nearsight.protocol.messages import MAX_BATCHES
+from nearsight.limits import MAX_BATCHES, MAX_MESSAGE_BYTES, MAX_SIGHTINGS, MAX_TICKS
 from nearsight.settings.experiment import Experiment
 from nearsight.specs import state_dtype
 from nearsight.world import Layout
@@ -22,7 +21,9 @@ HEADROOM = 16
 EVALUATED_AGENT_EPISODES = 2**18
 
 
-def default_sizes(experiment: Experiment, layout: Layout, most_copies: int) -> dict[str, int]:
+def default_sizes(
+    experiment: Experiment, layout: Layout, most_copies: int, moving: bool
+) -> dict[str, int]:
     agents = len(layout.agents)
     widest = min(MOST_DEFAULT_COPIES, AGENT_STEPS_PER_TICK // agents, most_copies // HEADROOM)
     # The team's mean return varies less in a larger team, so it needs fewer episodes.
@@ -33,12 +34,17 @@ def default_sizes(experiment: Experiment, layout: Layout, most_copies: int) -> d
     horizon = round(1 / max(1 - layout.discount, 1 / longest))
     updates = max(FEWEST_UPDATES, FEWEST_HORIZONS * horizon)
     updates = min(updates, 1 + int(UPDATES_PER_ROOT_STEP * math.sqrt(training.steps)))
-    copies = training.steps // updates
-    if MAX_BATCHES * copies >= SMALLEST_SPLIT:  # Then each batch brings an update of its own.
-        copies *= MAX_BATCHES
+    in_a_batch = _power_of_two(training.steps // updates)
     for_the_episodes = training.steps // (training.fewest_episodes * episode_ticks)
+    # Each batch brings an update of its own, so a second one doubles the copies at no cost.
+    copies = _power_of_two(min(MAX_BATCHES * in_a_batch, for_the_episodes, widest))
+    if "copies" in training.model_fields_set:
+        batches = batches_for(training.copies, moving)
+    else:
+        batches = max(copies // in_a_batch, batches_for(copies, moving))
     return {
-        "training.copies": _power_of_two(min(copies, for_the_episodes, widest)),
+        "training.copies": copies,
+        "training.batches": batches,
         "training.episode_ticks": episode_ticks,
         "evaluation.episodes": episodes,
         "evaluation.copies": min(episodes, most_copies),

@@ -5,11 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool, StrictBytes, StrictFloat, StrictInt, StrictStr
 
-from nearsight.limits import MAX_AGENTS, MAX_COPIES, MAX_LOGGED_NAMES, MAX_NAME_LENGTH
+from nearsight.limits import MAX_AGENTS, MAX_BATCHES, MAX_COPIES, MAX_LOGGED_NAMES, MAX_NAME_LENGTH
 from nearsight.specs import Brief, Sight
 
 PROTOCOL = 1
-MAX_BATCHES = 2
 CHUNK_BYTES = 2**20
 
 Version = Annotated[StrictInt, Field(ge=PROTOCOL, le=PROTOCOL)]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from nearsight.limits import MAX_COPIES, MAX_STEPS, MAX_TICKS
+from nearsight.limits import MAX_BATCHES, MAX_COPIES, MAX_STEPS, MAX_TICKS
 from nearsight.settings.validation import Probability, Section
 from nearsight.specs import EVERYONE, Sight
 
@@ -50,6 +50,7 @@ class ViewSettings(Section):
 class TrainingSettings(Section):
     steps: StepCount = 1_000_000
     copies: Annotated[int, Field(ge=1, le=MAX_COPIES)] = 1
+    batches: Annotated[int, Field(ge=1, le=MAX_BATCHES)] = 1
     episode_ticks: Annotated[int, Field(ge=1, le=MAX_TICKS)] = 50
     fewest_episodes: Annotated[int, Field(ge=1)] = 6
     snapshots: Annotated[int, Field(ge=0, le=1000)] = 16

@@ -11,7 +11,7 @@ from agent.controllers import em
 from agent.controllers.controller import Controller, normalised
 from agent.controllers.controller_file import read_controllers
 from agent.controllers.forward_backward import Forward, Histories
-from environment_server.training import episodes, stages
+from environment_server.training import stages
 from launcher.controllers.exact_value import exact_value
 from launcher.controllers.saved import saved_controllers, saved_logs
 from launcher.runs.saved_agents import SavedAgents
@@ -166,11 +166,10 @@ def test_it_finds_the_best_known_tiger_controller(tmp_path):
 
 
 def test_restarts_survive_crashes(tmp_path, monkeypatch):
-    monkeypatch.setattr(episodes, "SMALLEST_SPLIT", 16)
     monkeypatch.setattr(stages, "CHECKPOINT_SHARE", 0.5)
     settings = (
         f"{POEM} world.horizon=3 training.steps=200 training.copies=16 training.restarts=3 "
-        "trace.enabled=false"
+        "training.batches=2 trace.enabled=false"
     )
     calm, crashed = train(tmp_path / "calm", settings), set()
     for seed in range(8):

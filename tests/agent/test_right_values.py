@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import nearsight
-from environment_server.training import episodes
 from environment_server.worlds.solver import Solver
 from launcher.api.learner_check import _ReversedRewards
 from launcher.clusters.in_process import InProcess
@@ -33,10 +32,9 @@ def test_actor_critic_looks_ahead_through_a_truncation():
 
 
 @pytest.mark.parametrize("update", ["centred", "plain"])
-def test_poem_learns_from_both_batches(update, monkeypatch):
-    monkeypatch.setattr(episodes, "SMALLEST_SPLIT", 64)
+def test_poem_learns_from_both_batches(update):
     plan = plan_for(
-        f"{SMALL} learner.name=poem learner.update={update} training.restarts=1 "
+        f"{SMALL} learner.name=poem learner.update={update} training.restarts=1 training.batches=2 "
         "training.copies=65 training.steps=1 training.episode_ticks=10 trace.enabled=false"
     )
 

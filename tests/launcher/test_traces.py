@@ -15,7 +15,7 @@ import zmq
 
 from agent.learners import LEARNERS
 from environment_server import mail, views
-from environment_server.training import episodes
+from environment_server.training import batches
 from launcher.clusters.forkserver_client import ForkServer
 from launcher.clusters.local import LocalCluster
 from launcher.runs import lifecycle
@@ -57,7 +57,7 @@ def messages(run):
     ],
 )
 def test_an_honest_run_passes_the_audit(settings, payloads, tmp_path, monkeypatch):
-    monkeypatch.setattr(episodes, "SMALLEST_SPLIT", 64)
+    monkeypatch.setattr(batches, "SMALLEST_SPLIT", 64)
     run = traced(tmp_path / "run", f"{settings} trace.payloads={payloads}")
     found, sent = audit(run), messages(run).query("kind in ('begin', 'tick')")
     due = sent.delivered.sum() if payloads == "all" else (sent.batch == 0).sum()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from environment_server.training import episodes, stages
+from environment_server.training import batches, stages
 from launcher.clusters.in_process import InProcess
 from launcher.runs import lifecycle, trained_team
 from launcher.traces.replay import replay
@@ -37,7 +37,7 @@ SAME = ("digest", "value", "value_ci95", "steps", "distance")
 
 @pytest.fixture(autouse=True)
 def two_batches_and_many_chunks(monkeypatch):
-    monkeypatch.setattr(episodes, "SMALLEST_SPLIT", 16)
+    monkeypatch.setattr(batches, "SMALLEST_SPLIT", 16)
     monkeypatch.setattr(messages, "CHUNK_BYTES", 2000)
     monkeypatch.setattr(stages, "CHECKPOINT_SHARE", 0.5)
     monkeypatch.setattr(os, "fsync", lambda file: None)  # No power is cut here.
