@@ -3,17 +3,12 @@
 Each cell runs in this version and then in the release, which is taken from the git history.
 """
 
-import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measure import measure, table
-
-ROOT = Path(__file__).parents[1]
-RELEASE, RELEASE_ALSO_NEEDS = "0bb2e81", "msgspec"
+from benchmarks.release import ROOT, check_out_release
 
 # Two agents are paid when both name a hidden bit, of which each gets a noisy hint.
 HINTS = """agents: 2
@@ -90,26 +85,6 @@ CELLS = [
         "command",
     ),
 ]
-
-
-def check_out_release(folder: Path) -> Path:
-    for command in (
-        ["git", "clone", "--quiet", ROOT, folder],
-        ["git", "-C", folder, "checkout", "--quiet", RELEASE],
-        [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, RELEASE_ALSO_NEEDS],
-        [sys.executable, "-m", "compileall", "-q", folder],
-    ):
-        subprocess.run(command, check=True)
-    compiling = [
-        subprocess.Popen(
-            [sys.executable, "-P", "-m", "launcher.precompile"],
-            env=os.environ | {"PYTHONPATH": str(each)},
-        )
-        for each in (folder, ROOT)
-    ]
-    if any([each.wait() for each in compiling]):  # noqa: C419 - both must be waited for
-        raise RuntimeError("The kernels did not compile.")
-    return folder
 
 
 def rows(only: list[str]) -> Iterator[list[str]]:

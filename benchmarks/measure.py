@@ -47,10 +47,12 @@ def measure(
     delay: float = 0,
     file: Path | None = None,
     checkout: Path | None = None,
+    memory: bool = True,
 ) -> Measured:
     """`through` is "command", "cold", "python" or "tcp". `delay` is each way, over TCP.
 
-    `checkout` holds another version of the product, to run in place of this one.
+    `checkout` holds another version of the product, to run in place of this one. Watching `memory`
+    takes about 5% of the machine, so leave it out beside a peer that is not watched.
     """
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         folder, environment = Path(scratch), dict(os.environ)
@@ -83,12 +85,12 @@ def measure(
             process = subprocess.Popen(
                 command, cwd=folder, env=environment, stdout=output, stderr=output
             )
-        while process.poll() is None:
+        while memory and process.poll() is None:
             peak = max(peak, team_memory([process.pid, *(agent.pid for agent in agents)]))
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(SAMPLE_SECONDS)
-        seconds = time.time() - began
-        if process.returncode:
+        code, seconds = process.wait(), time.time() - began
+        if code:
             raise RuntimeError((folder / "output").read_text())
         summary = json.loads((folder / "run" / "summary.json").read_text())
         start_up = share = None

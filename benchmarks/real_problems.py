@@ -51,7 +51,7 @@ def beside_jax() -> None:
 
     def ours(steps: int, copies: int, seed: int) -> tuple[float, float, float]:
         sizes = f"training.steps={steps} training.copies={copies} evaluation.episodes=16384"
-        found = measure(f"learner.name=ppo world.agents=8 {sizes} seed={seed}")
+        found = measure(f"learner.name=ppo world.agents=8 {sizes} seed={seed}", memory=False)
         return found.rate, found.summary["value"], found.seconds
 
     def rows() -> Iterator[list[str]]:

@@ -21,7 +21,8 @@ Trial = Callable[[int, int, int], tuple[float, float, float]]
 
 
 def nearsight(steps: int, copies: int, seed: int) -> tuple[float, float, float]:
-    found = measure(f"world.agents=8 training.steps={steps} training.copies={copies} seed={seed}")
+    sizes = f"training.steps={steps} training.copies={copies}"
+    found = measure(f"world.agents=8 {sizes} seed={seed}", memory=False)
     return found.rate, found.summary["value"], found.seconds
 
 

@@ -13,7 +13,7 @@ from nearsight.run_folder import RunFolder
 
 CORES = 16
 RUNS = {
-    "highway, 4,096 copies": "world.name=highway training.steps=8e6 training.copies=4096",
+    "highway, 8,192 copies": "world.name=highway training.steps=8e6 training.copies=8192",
     "highway, 65,536 copies": "world.name=highway training.steps=2e7 training.copies=65536",
     "ring of 32": "world.agents=32 training.steps=2.5e7 training.copies=131072",
     "platoon, ppo": "world.name=platoon learner.name=ppo training.steps=3e5",

@@ -23,3 +23,21 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True, scope="session")
 def own_record_of_trust(tmp_path_factory):
     os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def each_ring_solved_once():
+    """Hundreds of short runs would spend most of their time on the same optimum."""
+    from environment_server.worlds.sysadmin import SysAdmin
+    from launcher.results import summary
+
+    solve, known = summary.quick_optimum, {}
+
+    def remembered(world):
+        if type(world) is not SysAdmin:
+            return solve(world)
+        key = repr((world._probabilities, world._parents, world.layout.discount))
+        known[key] = known[key] if key in known else solve(world)
+        return known[key]
+
+    summary.quick_optimum = remembered

@@ -98,3 +98,11 @@ def test_agents_learn_messages_by_mail():
     settings += " evaluation.episodes=1024"
     assert train(Path("run"), settings)["value"] == pytest.approx(2, abs=0.01)
     assert train(Path("mute"), f"{settings} mail.budget=0")["value"] < 1.05
+
+
+def test_remembered_choices_are_those_of_the_network(monkeypatch):
+    settings = f"{PPO} world.topology=star world.agents=6 training.steps=20000 training.copies=50"
+    monkeypatch.setattr("agent.neural.memo.MOST_VIEWS", 300)  # Leaves have fewer, and the hub more.
+    remembered = train(Path("one"), settings)["value"]
+    monkeypatch.setattr("agent.learners.ppo.memoised", lambda policy, brief: policy)
+    assert train(Path("other"), settings)["value"] == remembered

@@ -24,6 +24,7 @@ NEEDS_TORCH = "=ppo|foraging.toml|learned_messages"
 CAPPED = f"""#!/bin/sh
 command=$1; shift
 caps="--set training.steps=4000 --set training.copies=100 --set evaluation.episodes=64"
+caps="$caps --set search.retrainings=4"
 case $command in run|serve) set -- $caps "$@";; esac
 exec {shlex.join(NEARSIGHT)} $command "$@"
 """

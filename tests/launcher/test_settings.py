@@ -54,8 +54,8 @@ def test_choices_and_numbers_as_people_type_them():
 
 @pytest.mark.parametrize("steps", [1, 10**4, 10**6, 5 * 10**7, 10**10])
 def test_default_copies_leave_a_run_enough_ticks(steps):
-    copies = plan_for(f"training.steps={steps}").experiment.training.copies
-    updates = steps / copies * (2 if copies >= 2**17 else 1)
+    training = plan_for(f"training.steps={steps}").experiment.training
+    copies, updates = training.copies, steps / training.copies * training.batches
     assert copies == 1 or updates >= min(700, 1.5 * steps**0.5)
     assert copies > min(steps / 6001, 2**15)
 
@@ -94,3 +94,18 @@ def test_solve():
         1.334950, abs=1e-6
     )
     assert cli("solve", "--set", "world.name=lookout").stdout == "optimum 2.000000\n"
+
+
+@pytest.mark.parametrize(
+    ("settings", "batches"),
+    [
+        ("training.steps=1e6", 2),
+        ("training.steps=1e4", 1),
+        ("training.copies=4096", 1),
+        ("training.copies=131072", 2),
+        ("training.copies=8192 world.name=highway", 2),
+        ("training.steps=1e6 training.batches=1", 1),
+    ],
+)
+def test_a_second_batch_comes_only_where_it_pays(settings, batches):
+    assert plan_for(settings).experiment.training.batches == batches

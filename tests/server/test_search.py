@@ -48,6 +48,15 @@ def test_seeing_more_does_not_hurt_on_sysadmin(tmp_path):
         assert wider["gain_ci95"][1] > -0.01 * wider["value"]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_chosen_distance_is_tried_afresh_and_the_better_team_is_kept(seed, tmp_path):
+    sizes = "training.steps=2e5 evaluation.episodes=512 search.max_distance=1"
+    found = train(tmp_path / "run", f"{AUTO} {sizes} seed={seed}")
+    assert [each["distance"] for each in found["narrowed"]] == [0, 1]
+    afresh_is_better = found["narrowed"][1]["value"] > found["distances"][1]["value"]
+    assert (found["distance"], found["trained_afresh"]) == (1, afresh_is_better)
+
+
 @pytest.mark.parametrize("world", ["world.agents=6", "world.name=highway", "view.miss=0.3"])
 def test_a_widened_table_that_has_barely_trained_acts_as_the_narrow_one(
     world, tmp_path, monkeypatch

@@ -3,6 +3,7 @@
 import threading
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
@@ -11,6 +12,7 @@ from agent.indexing import mixed_radix
 from environment_server.gathering import gather, mean_over
 from nearsight import workers
 from nearsight.bitpack import BitPacker, OutOfRange
+from nearsight.draws import block_of_bits, random_bits
 
 from support.running import plan_for, train
 
@@ -52,10 +54,11 @@ def test_gathering_matches_plain_indexing(agents):
 
 @pytest.mark.parametrize("size", [2, 3, 11, 200, 300])
 @pytest.mark.parametrize("copies", [1, 70, 20_001])
-def test_packed_rows_are_indexed_and_checked_as_plain_ones(size, copies):
+@pytest.mark.parametrize("index", ["u2", "u4"])
+def test_packed_rows_are_indexed_and_checked_as_plain_ones(size, copies, index):
     rng, packer = np.random.default_rng(0), BitPacker("rows", [size], copies)
     rows = rng.integers(size, size=(5, copies)).astype(np.min_scalar_type(size - 1))
-    weights, base = rng.integers(1000, size=4, dtype="u4"), np.arange(copies, dtype="u4")
+    weights, base = rng.integers(1000, size=4, dtype=index), np.arange(copies, dtype=index)
     packed = packer.read(packer.pack(rows).tobytes(), 5, rows.shape)
     assert (mixed_radix(packed, weights, base, 7) == 7 * base + weights @ rows[:4]).all()
     for copy in {0, copies // 2, copies - 1} if size > 2 else ():
@@ -64,6 +67,17 @@ def test_packed_rows_are_indexed_and_checked_as_plain_ones(size, copies):
         with pytest.raises(OutOfRange) as refusal:
             packer.read(packer.pack(spoiled).tobytes(), 5, rows.shape)
         assert refusal.value.row == 3
+
+
+def test_each_lane_of_a_block_is_numpys_sfc64():
+    key = np.uint64(7)
+    block = numba.njit(lambda: block_of_bits(key, 3, 1000))().view(np.uint64)
+    seeds = numba.njit(lambda: [random_bits(key, 3 * 48 + word) for word in range(48)])()
+    for lane in range(16):
+        theirs = np.random.SFC64()
+        state = np.array([*seeds[lane::16], 0], np.uint64)
+        theirs.state = theirs.state | {"state": {"state": state}}
+        assert (block[lane::16] == theirs.random_raw(32)).all()
 
 
 def test_a_probability_of_one_in_a_million_stays_so():
