@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,7 @@ SAMPLE_SECONDS = 1.0
 @dataclass(frozen=True)
 class Measured:
     summary: dict[str, Any]
+    settings: dict[str, Any]
     seconds: float
     """From the command to its exit."""
     start_up: float | None
@@ -98,7 +100,8 @@ def measure(
             first_view, saving = _timings(trace)
             start_up = describe(trace)["began"] + first_view - began
             share = saving / max(summary["training_seconds"], 1e-9)
-        return Measured(summary, seconds, start_up, peak / 2**20, share)
+        filled = tomllib.loads((folder / "run" / "experiment.toml").read_text())
+        return Measured(summary, filled, seconds, start_up, peak / 2**20, share)
 
 
 def team_memory(pids: Sequence[int]) -> int:

@@ -20,12 +20,14 @@ MOST_HALVINGS = 3
 
 
 def row(settings: str, release: Path) -> list[str]:
-    """Steps are halved for as long as the value stays in or above the release's 95% interval."""
+    """Ticks are halved for as long as the value stays in or above the release's 95% interval."""
     then, usual = (measure(settings, checkout=each, memory=False) for each in (release, None))
     enough, quickest = then.summary["value_ci95"][0], usual
+    training = usual.settings["training"]
     for halvings in range(1, 1 + MOST_HALVINGS):
-        steps = usual.summary["steps"] >> halvings
-        shorter = measure(f"{settings} training.steps={steps}", memory=False)
+        sizes = f"training.copies={training['copies']} training.batches={training['batches']}"
+        steps = f"training.steps={training['steps'] >> halvings}"
+        shorter = measure(f"{settings} {sizes} {steps}", memory=False)
         if shorter.summary["value"] < enough:
             break
         quickest = shorter

@@ -90,6 +90,12 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
 
 
+@inline
+def larger(one: Any, other: Any) -> Any:
+    """One instruction, where max() takes several in order to heed NaN."""
+    return one if one > other else other
+
+
 intrinsic = cast(Callable[[object], Callable[..., Any]], numba.extending.intrinsic)
 """Mark a helper that is written in LLVM's instructions."""
 

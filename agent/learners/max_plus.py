@@ -13,7 +13,7 @@ from agent.exploration import ExploringSettings
 from agent.indexing import mixed_radix, place_values, state_indices
 from agent.tables.update_rule import ENTRY, HalvesAfter, StepSettings, q_update
 from nearsight.errors import BadInput
-from nearsight.kernels import Flags, Indices, kernel, reads
+from nearsight.kernels import Flags, Indices, kernel, larger, reads
 from nearsight.learner import Arrays, Episode, Learner
 from nearsight.settings.experiment import Experiment
 from nearsight.settings.validation import Probability
@@ -208,27 +208,31 @@ def _offer(payoff: Annotated[Values, reads(np.float32, 3)], heard: ByAction) -> 
     """For each own action: the most that this link and all beyond it can add."""
     if len(heard) > payoff.shape[1]:
         raise ValueError("a letter names more actions than any agent has")
-    offer = np.full((len(payoff), payoff.shape[2]), -np.inf, np.float32)
+    offer = np.empty((len(payoff), payoff.shape[2]), np.float32)
+    nothing = np.zeros(0 if len(heard) else payoff.shape[2], np.float32)
     for own in range(len(payoff)):
         for theirs in range(len(heard) or payoff.shape[1]):
             best, link = offer[own], payoff[own, theirs]
+            beyond = heard[theirs] if len(heard) else nothing
             for copy in range(len(best)):
-                beyond = heard[theirs, copy] if len(heard) else np.float32(0)
-                best[copy] = max(best[copy], link[copy] + beyond)
+                value = link[copy] + beyond[copy]
+                best[copy] = larger(best[copy], value) if theirs else value
     return offer
 
 
 @kernel
 def _from_other_links(total: ByAction, offer: ByAction) -> ByAction:
     """Only differences matter, and round a loop the sums would grow without end."""
-    sums, highest = np.empty_like(total), np.full(total.shape[1], -np.inf, np.float32)
+    sums = (total.ravel() - offer.ravel()).reshape(total.shape)
+    highest = sums[0].copy()
+    for action in range(1, len(sums)):
+        row = sums[action]
+        for copy in range(len(row)):
+            highest[copy] = larger(highest[copy], row[copy])
     for action in range(len(sums)):
-        for copy in range(len(highest)):
-            sums[action, copy] = total[action, copy] - offer[action, copy]
-            highest[copy] = max(highest[copy], sums[action, copy])
-    for action in range(len(sums)):
-        for copy in range(len(highest)):
-            sums[action, copy] -= highest[copy]
+        row = sums[action]
+        for copy in range(len(row)):
+            row[copy] -= highest[copy]
     return sums
 
 
@@ -236,8 +240,10 @@ def _from_other_links(total: ByAction, offer: ByAction) -> ByAction:
 def _best_rows(values: ByAction) -> Actions:
     """argmax(axis=0), which numpy does one column at a time."""
     rows, best = np.zeros(values.shape[1], np.uint8), values[0].copy()
-    for row in range(1, len(values)):
+    for number in range(1, len(values)):
+        row = values[number]
         for copy in range(len(rows)):
-            rows[copy] = row if values[row, copy] > best[copy] else rows[copy]
-            best[copy] = max(best[copy], values[row, copy])
+            old, new, old_row = best[copy], row[copy], rows[copy]
+            rows[copy] = np.uint8(number) if new > old else old_row
+            best[copy] = larger(old, new)
     return rows

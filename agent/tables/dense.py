@@ -13,7 +13,17 @@ from agent.tables.q_function import backup
 from agent.tables.q_table import UNTRIED, QTable, TableOptions
 from agent.tables.update_rule import ENTRY, Entries, is_quicker_to_scan, move_noted, note_visit
 from nearsight.bitpack import UNPACKED, Bytes, PackedMeans, quotients, rows_and_bits, weighted_sums
-from nearsight.kernels import BLOCK, Floats, Indices, ShortestIndices, inline, kernel, reads, writes
+from nearsight.kernels import (
+    BLOCK,
+    Floats,
+    Indices,
+    ShortestIndices,
+    inline,
+    kernel,
+    larger,
+    reads,
+    writes,
+)
 from nearsight.learner import Arrays
 from nearsight.specs import Brief, Sight
 from nearsight.view import Actions, Joint, Outcome, View
@@ -204,7 +214,7 @@ def _refresh(
             continue
         first, best_value = row * width, UNTRIED
         for joint in range(width):
-            best_value = max(_tried_value(entries[first + joint]), best_value)
+            best_value = larger(_tried_value(entries[first + joint]), best_value)
         best, looking = 0, True
         for joint in range(width):  # This is argmax without a branch.
             looking &= bool(_tried_value(entries[first + joint]) < best_value)

@@ -19,7 +19,7 @@ from agent.tables.key_index import ABSENT, BYTES_PER_KEY
 from agent.tables.q_function import EntryKeys, QFunction
 from agent.tables.q_table import QTable
 from agent.tables.terms import TermIndex, Terms
-from nearsight.kernels import Floats, kernel, reads, writes
+from nearsight.kernels import Floats, kernel, larger, reads, writes
 from nearsight.learner import Arrays
 from nearsight.specs import Brief
 from nearsight.view import Actions, Allowed, Joint, View
@@ -159,7 +159,7 @@ def _best(
             for copy in range(size):
                 old, new, old_action = best[copy], total[copy], best_action[copy]
                 best_action[copy] = action if new > old else old_action
-                best[copy] = max(old, new)
+                best[copy] = larger(old, new)
     for copy in range(copies):
         values[copy] = values[copy] if values[copy] > -np.inf else 0
     return actions, values

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from agent.lanes import add_pair
-from nearsight.kernels import Floats, Indices, ShortestIndices, inline, kernel, writes
+from nearsight.kernels import Floats, Indices, ShortestIndices, inline, kernel, larger, writes
 from nearsight.settings.validation import Probability, Section
 
 ENTRY = np.dtype(
@@ -41,8 +41,7 @@ class StepSettings(Section):
 @inline
 def note_visit(entries: Entries, index: int, target: float, hysteresis: float) -> None:
     error = target - entries[index]["value"]
-    softened = hysteresis * error  # Written so, the larger of the two takes one instruction.
-    add_pair(entries, index, NEW_ERROR, error if error > softened else softened, np.float32(1))
+    add_pair(entries, index, NEW_ERROR, larger(error, hysteresis * error), np.float32(1))
 
 
 @inline
