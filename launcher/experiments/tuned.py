@@ -17,6 +17,7 @@ TUNED: dict[tuple[str, str], dict[str, Any]] = {
     **{("highway", name): CAREFUL_TRAFFIC for name in ("pja", "independent", "dvf")},
     ("highway", "pairwise"): {
         "training.steps": 6_000_000,
+        "training.episode_ticks": 25,
         "learner.largest_step": 0.8,
         "learner.exploration_start": 0.2,
     },
