@@ -68,10 +68,10 @@ class Environment:
                 raise broken_contract(
                     f"its {name} have the key {agent!r}, which is not one of its possible_agents"
                 )
-            array = np.asarray(value)
-            if array.size != 1 or array.dtype.kind not in "biuf" or not math.isfinite(array.item()):
+            number = value if isinstance(value, int | float) else _only_number(value)
+            if not math.isfinite(number):
                 raise broken_contract(f"its {name} hold {value!r:.60} for {agent}, not one number")
-            numbers.append((agent, array.item()))
+            numbers.append((agent, number))
         return numbers
 
     def _read(
@@ -114,6 +114,11 @@ class Environment:
         if len(cell) != len(grid) or not all(0 <= n < size for n, size in zip(cell, grid)):  # noqa: B905
             raise RunFailed(f"world.position put {agent} at {cell}, off the grid of {list(grid)}.")
         return cell
+
+
+def _only_number(value: Any) -> float:
+    array = np.asarray(value)
+    return float(array.item()) if array.size == 1 and array.dtype.kind in "biuf" else math.nan
 
 
 def _as_dicts(method: str, result: Any) -> Sequence[Mapping[Any, Any]]:

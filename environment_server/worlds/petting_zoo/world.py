@@ -103,21 +103,19 @@ class PettingZoo(World):
     ) -> tuple[State, Rewards]:
         seeds = rng.integers(2**31, size=len(actions)).tolist()
         reports = self._pool.carry_out(list(map(Task, batch.environments, seeds, actions)))
-        variables, allowed, deciding, terminated, truncated, results, rewards = (
-            np.moveaxis(reports[name], 0, -1).copy()
-            for name in (
-                "variables",
-                "allowed",
-                "deciding",
-                "terminated",
-                "truncated",
-                "results",
-                "rewards",
-            )
+
+        def field(name: str) -> NDArray[Any]:
+            return reports[name].transpose(*range(1, reports[name].ndim), 0).copy()
+
+        # A mask that says nothing is left out, which lets server and agents take their quick paths.
+        masks = (
+            field("allowed") if reports["masked"].any() else None,
+            None if reports["deciding"].all() else field("deciding"),
+            field("terminated") if reports["terminated"].any() else None,
+            field("truncated") if reports["truncated"].any() else None,
         )
-        masks = allowed if reports["masked"].any() else None, deciding, terminated, truncated
-        named = dict(zip(self._settings.results or [], results, strict=True))
-        return State(variables, batch, *masks, results=named), rewards
+        results = dict(zip(self._settings.results or [], field("results"), strict=True))
+        return State(field("variables"), batch, *masks, results=results), field("rewards")
 
     def _graph(self, names: list[str]) -> "nx.Graph[int] | None":
         settings = self._settings
