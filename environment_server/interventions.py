@@ -40,7 +40,8 @@ class Intervention:
     def _running(self, reader: int, now: Visibility) -> Flags:
         running = np.ones(self._copies, np.bool_)
         for ended in (now.truth.terminated, now.truth.truncated):
-            running &= True if ended is None else ~ended[reader]
+            if ended is not None:
+                running &= ~ended[reader]
         return running
 
     def _source_of(self, sender: int, reader: int, now: Visibility) -> NDArray[Any]:
@@ -121,10 +122,13 @@ class Shuffle(Intervention):
         self, reader: int, blocks: list[tuple[Flow, slice]], states: AnyStates, now: Visibility
     ) -> None:
         sources = sources_in(now.states[reader], self._plan.neighbourhood.moving)
-        sources, running = np.broadcast_to(sources, states[:, 0].shape), self._running(reader, now)
+        running = self._running(reader, now)
         for flow, block in blocks:
-            where = (sources[:, block] == flow.source) & running[block]
-            self._rotate(states[None, :, flow.variable, block], where)
+            holds_it = (sources if sources.shape[1] == 1 else sources[:, block]) == flow.source
+            if len(found := np.flatnonzero(holds_it.any(axis=1))):
+                slots = slice(found[0], found[-1] + 1)
+                where = holds_it[slots] & running[block]
+                self._rotate(states[None, slots, flow.variable, block], where)
 
     def inboxes(self, inboxes: Inboxes, now: Visibility) -> Inboxes:
         for reader, blocks in self._of_mail.items():
@@ -149,4 +153,7 @@ class Shuffle(Intervention):
     def _rotate(self, values: NDArray[Any], where: NDArray[np.bool_]) -> None:
         """Move the chosen entries of [number, ...] round by a random step, so that none stays."""
         if (count := np.count_nonzero(where)) > 1:
-            values[:, where] = np.roll(values[:, where], self._rng.integers(1, count), axis=1)
+            chosen = slice(None) if count == where.size else where  # A mask is ten times slower.
+            old = values[:, chosen]
+            moved = np.roll(old.reshape(len(old), -1), self._rng.integers(1, count), axis=1)
+            values[:, chosen] = moved.reshape(old.shape)
