@@ -39,8 +39,8 @@ def print_links(answer: dict[str, Any]) -> None:
     rows = (
         [
             *(link["reader"], link["source"], link["carries"], f"{link['bits']:.2f}"),
-            *(f"{link['decisions_changed']:.1%}", f"{link['value_lost']:.4f}"),
-            "{:.4f} to {:.4f}".format(*link["value_lost_ci95"]),
+            *(f"{link['decisions_changed']:.1%}", f"{link['value_lost']:z.4f}"),
+            "{:z.4f} to {:z.4f}".format(*link["value_lost_ci95"]),
         ]
         for link in links[:LINKS_SHOWN]
     )
