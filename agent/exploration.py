@@ -72,17 +72,14 @@ def probabilities_of(
 def _swap_some(actions: Actions, probability: float, count: int, key: Key) -> Actions:
     chosen, drawn = np.empty(len(actions), np.uint8), np.empty(BLOCK, np.uint16)
     # A draw below the probability is uniform below it, so it can choose the action too.
-    none = np.float32(count)
-    scale = none / probability
+    no_swap, scale = np.float32(count), np.float32(count) / probability
     for start in range(0, len(actions), BLOCK):
         block, greedy = chosen[start : start + BLOCK], actions[start:]
         bits = block_of_bits(key, start, len(block))
         for copy in range(len(block)):
             scaled = uniform(bits[copy]) * scale
-            drawn[copy] = np.int32(scaled if scaled < none else none)
+            drawn[copy] = np.int32(scaled if scaled < no_swap else no_swap)
         for copy in range(len(block)):  # A separate loop over narrow numbers uses wider vectors.
-            random_action, greedy_action = drawn[copy], greedy[copy]
-            block[copy] = (
-                np.uint8(random_action) if random_action < np.uint16(count) else greedy_action
-            )
+            swap, kept = drawn[copy], greedy[copy]
+            block[copy] = np.uint8(swap) if swap < np.uint16(count) else kept
     return chosen

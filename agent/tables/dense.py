@@ -28,7 +28,7 @@ from nearsight.learner import Arrays
 from nearsight.specs import Brief, Sight
 from nearsight.view import Actions, Joint, Outcome, View
 
-LASTING = ["value", "visits"]
+LASTING = ["value", "visits"]  # An entry's other fields are zero between updates.
 SAVED_ENTRY = np.dtype([(field, np.float32) for field in LASTING])
 NO_REWARDS, NO_SUMS = np.zeros(0, np.float32), np.zeros((0, 0), np.uint8)
 
@@ -63,10 +63,9 @@ class DenseTable(QTable):
         # Agents are ordered by id, so that all who see the same break ties the same way.
         actors = seen.actors if options.joint_actions else seen.actors[:1]
         choices = np.full((len(actors), 1), options.brief.most_actions)
+        states = np.array(seen.sizes(options.brief))
         index = np.uint16 if len(self.entries) < 2**16 else np.uint32
-        self._state_strides = _by_id(seen.in_sight, np.array(seen.sizes(options.brief))).astype(
-            index
-        )
+        self._state_strides = _by_id(seen.in_sight, states).astype(index)
         self._action_strides = _by_id(actors, choices).astype(index)
         own_part = (
             np.arange(self._width) // max(self._action_strides[0], 1) % options.brief.most_actions
