@@ -52,7 +52,9 @@ def test_killed_agents_a_killed_runner_and_a_cut_link_change_nothing(hosts):
         wait_until(lambda: has_checkpoint(folder))
         hosts.set_link(1, "down")
         try:
-            assert re.search("No answer from agents 3, 4, 5(?s:.*)On: host1", first.ends_with(1))
+            # Some of that host's agents may have answered just before the cut.
+            named = "No answer from agents? [345](, [45])* in(?s:.*)On: host1"
+            assert re.search(named, first.ends_with(1))
             nothing_is_left(hosts)
         finally:
             hosts.set_link(1, "up")

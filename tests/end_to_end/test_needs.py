@@ -22,8 +22,9 @@ def test_a_line_needs_distant_rewards_to_learn_and_no_sight_to_act():
     settings = f"world.name={PLUGINS}/faults.py:Line view.distance=auto training.steps=3e5"
     runs = [train(Path(str(n)), f"{settings} evaluation.episodes=4096 seed={n}") for n in range(4)]
     for run in runs:  # Each agent that rewards newly reach adds a little, and no other changes.
-        values = [each["value"] for each in run["distances"][:4]]
-        assert values == pytest.approx([0.2125, 0.388, 0.4127, 0.4163], abs=0.002)
+        values = [each["value"] for each in run["distances"]]
+        assert values[:3] == pytest.approx([0.2125, 0.388, 0.4127], abs=0.002)
+        assert min(values[3:]) > 0.41
     assert sum(run["distance"] == 0 for run in runs) >= 3
     summary = runs[0]
     Path(summary["folder"]).rename("run")

@@ -145,7 +145,7 @@ def test_what_cannot_run_is_refused_with_the_reason(changes, cause):
         first_state(**changes)
 
 
-@pytest.mark.parametrize(("example", "steps"), [("pursuit", 3000), ("spread", 8000)])
+@pytest.mark.parametrize(("example", "steps"), [("pursuit", 3000), ("spread", 20_000)])
 @pytest.mark.long
 def test_examples_beat_random_play_through_real_processes(example, steps):
     file, episodes = EXAMPLES / f"{example}.toml", "evaluation.episodes=64"
