@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import tomllib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import Any
 import psutil
 
 from launcher.experiments.given import parse_overrides
+from nearsight.run_folder import RunFolder
 from nearsight.trace.sql import connect, describe
 
 NEARSIGHT = [sys.executable, "-P", "-m", "launcher.cli"]
@@ -100,7 +100,7 @@ def measure(
             first_view, saving = _timings(trace)
             start_up = describe(trace)["began"] + first_view - began
             share = saving / max(summary["training_seconds"], 1e-9)
-        filled = tomllib.loads((folder / "run" / "experiment.toml").read_text())
+        filled = RunFolder(folder / "run").settings
         return Measured(summary, filled, seconds, start_up, peak / 2**20, share)
 
 

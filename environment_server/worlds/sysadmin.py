@@ -160,21 +160,21 @@ def _step(
     stop: int,
 ) -> None:
     copies = machines.shape[2]
-    exposure = np.zeros(BLOCK, np.float32)
+    exposure = np.empty(BLOCK, np.float32)
     worsens, progresses = np.empty(BLOCK, np.uint8), np.empty(BLOCK, np.uint8)
     for machine in range(first, stop):
         influences = parents[first_parent[machine] : first_parent[machine + 1]]
-        per_parent = np.float32(1 / len(influences) if len(influences) else 0)
+        per_parent = np.float32(1 / max(len(influences), 1))
         for start in range(0, copies, BLOCK):
             size = min(BLOCK, copies - start)
             bits = block_of_bits(key, machine * copies + start, 2 * size)
             status_bits, load_bits = bits[:size], bits[size:]
             status, load = machines[machine, 0, start:], machines[machine, 1, start:]
-            for nth, parent in enumerate(influences):
+            exposure[:size] = 0
+            for parent in influences:
                 parent_status = machines[parent, 0, start:]
                 for copy in range(size):
-                    earlier = exposure[copy] if nth else NEVER
-                    exposure[copy] = earlier + contagion(parent_status[copy], probabilities)
+                    exposure[copy] += contagion(parent_status[copy], probabilities)
             for copy in range(size):
                 mean_contagion = exposure[copy] * per_parent
                 risk = worsening_probability(status[copy], mean_contagion, probabilities)

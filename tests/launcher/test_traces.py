@@ -58,6 +58,7 @@ def messages(run):
 )
 def test_an_honest_run_passes_the_audit(settings, payloads, tmp_path, monkeypatch):
     monkeypatch.setattr(batches, "SMALLEST_SPLIT", 64)
+    monkeypatch.setattr(batches, "SMALLEST_MOVING_SPLIT", 64)
     run = traced(tmp_path / "run", f"{settings} trace.payloads={payloads}")
     found, sent = audit(run), messages(run).query("kind in ('begin', 'tick')")
     due = sent.delivered.sum() if payloads == "all" else (sent.batch == 0).sum()

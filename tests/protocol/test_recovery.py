@@ -38,6 +38,7 @@ SAME = ("digest", "value", "value_ci95", "steps", "distance")
 @pytest.fixture(autouse=True)
 def two_batches_and_many_chunks(monkeypatch):
     monkeypatch.setattr(batches, "SMALLEST_SPLIT", 16)
+    monkeypatch.setattr(batches, "SMALLEST_MOVING_SPLIT", 16)
     monkeypatch.setattr(messages, "CHUNK_BYTES", 2000)
     monkeypatch.setattr(stages, "CHECKPOINT_SHARE", 0.5)
     monkeypatch.setattr(os, "fsync", lambda file: None)  # No power is cut here.

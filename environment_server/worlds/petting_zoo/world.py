@@ -105,7 +105,7 @@ class PettingZoo(World):
         reports = self._pool.carry_out(list(map(Task, batch.environments, seeds, actions)))
 
         def field(name: str) -> NDArray[Any]:
-            return reports[name].transpose(*range(1, reports[name].ndim), 0).copy()
+            return np.moveaxis(reports[name], 0, -1).copy()
 
         # A mask that says nothing is left out, which lets server and agents take their quick paths.
         masks = (
