@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.indexing import mixed_radix, place_values
+from agent.indexing import Numbering, mixed_radix
 from agent.tables.q_function import backup
 from agent.tables.q_table import UNTRIED, QTable, TableOptions
 from agent.tables.update_rule import ENTRY, Entries, is_quicker_to_scan, move_noted, note_visit
@@ -52,7 +52,9 @@ class ViewShape(NamedTuple):
 
 
 class DenseTable(QTable):
-    def __init__(self, options: TableOptions, sight: Sight, seen: ViewShape) -> None:
+    def __init__(
+        self, options: TableOptions, sight: Sight, seen: ViewShape, narrower: Sequence[QTable]
+    ) -> None:
         super().__init__(options, sight)
         self._seen = seen
         rows, self._width = self.shape(options, seen)
@@ -60,25 +62,19 @@ class DenseTable(QTable):
         self.best_values = np.zeros(rows, np.float32)
         self.best_actions = np.zeros(rows, np.uint8)
 
-        # Agents are ordered by id, so that all who see the same break ties the same way.
         actors = seen.actors if options.joint_actions else seen.actors[:1]
         choices = np.full((len(actors), 1), options.brief.most_actions)
-        states = np.array(seen.sizes(options.brief))
         index = np.uint16 if len(self.entries) < 2**16 else np.uint32
-        self._state_strides = _by_id(seen.in_sight, states).astype(index)
-        self._action_strides = _by_id(actors, choices).astype(index)
-        own_part = (
-            np.arange(self._width) // max(self._action_strides[0], 1) % options.brief.most_actions
-        )
-        self._own_action = own_part.astype(np.uint8)
+        self.states = Numbering(seen.in_sight, np.array(seen.sizes(options.brief)), index)
+        self.joint_actions = Numbering(actors, choices, index)
+        self._own_action = self.joint_actions.values_of(0).astype(np.uint8)
         self._rates = options.steps.rates
 
     @staticmethod
     def shape(options: TableOptions, seen: ViewShape) -> tuple[int, int]:
         actors = len(seen.actors) if options.joint_actions else 1
-        return math.prod(
-            map(math.prod, seen.sizes(options.brief))
-        ), options.brief.most_actions**actors
+        rows = math.prod(map(math.prod, seen.sizes(options.brief)))
+        return rows, options.brief.most_actions**actors
 
     @staticmethod
     def size(rows: int, width: int) -> int:
@@ -89,10 +85,10 @@ class DenseTable(QTable):
         return self.size(len(self.best_values), self._width)
 
     def rows(self, view: View, grow: bool) -> ShortestIndices:
-        return mixed_radix(view.state_rows, self._state_strides)
+        return mixed_radix(view.state_rows, self.states.strides)
 
     def _visit(self, rows: ShortestIndices, view: View, joint: Joint) -> ShortestIndices:
-        return mixed_radix(joint.action_rows, self._action_strides, rows, self._width)
+        return mixed_radix(joint.action_rows, self.joint_actions.strides, rows, self._width)
 
     def learn(
         self, rows: ShortestIndices, view: View, outcome: Outcome, next_rows: ShortestIndices
@@ -101,7 +97,7 @@ class DenseTable(QTable):
         if view.deciding is not None or not isinstance(outcome.discount, float):
             return super().learn(rows, view, outcome, next_rows)
         actions, bits = rows_and_bits(outcome.joint.action_rows)
-        taken = actions, bits, self._action_strides, rows, self._width
+        taken = actions, bits, self.joint_actions.strides, rows, self._width
         ahead = outcome.discount, self.best_values, next_rows
         moved = _learn(self.entries, *taken, *_reward(outcome), *ahead, *self._rates)
         return self._refresh_best(moved)
@@ -117,8 +113,12 @@ class DenseTable(QTable):
         # Slots go by distance, so this table's agents come first. Later slots are ignored.
         return self.entries[self._visit(self.rows(view, grow=False), view, joint)]
 
+    def _first_visits(self) -> NDArray[Any] | int:
+        """Those that the entries began with. Only the entries that have more need saving."""
+        return 0
+
     def save(self) -> Arrays:
-        tried = self.entries["visits"] > 0
+        tried = self.entries["visits"] > self._first_visits()
         in_sight, actors, shown = self._seen
         return {
             "sight": np.array(astuple(self.sight)),
@@ -134,18 +134,11 @@ class DenseTable(QTable):
         seen = ViewShape(
             saved["in_sight"], saved.get("actors", saved["in_sight"]), saved.get("shown")
         )
-        table = cls(options, Sight(*saved["sight"].tolist()), seen)
+        table = cls(options, Sight(*saved["sight"].tolist()), seen, narrower)
         for field in LASTING:
             table.entries[field][saved["visited"]] = saved["entries"][field]
         table._refresh_best(saved["visited"])
         return table
-
-
-def _by_id(agents: NDArray[np.int16], sizes: NDArray[Any]) -> Indices:
-    """A stride for each [slot, number]. One with a single value has none, whatever it is sent."""
-    order, strides = np.argsort(agents), np.empty(sizes.shape, np.uint32)
-    strides[order] = place_values(*sizes[order].ravel().tolist()).reshape(sizes.shape)
-    return (strides * (sizes > 1)).ravel()
 
 
 def _reward(outcome: Outcome) -> tuple[Floats, Bytes, int, float]:

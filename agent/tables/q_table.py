@@ -28,6 +28,11 @@ class TableOptions:
     inherited_visits: Sequence[int]
     """The most visits that an entry inherits at each widening. The last number repeats."""
 
+    def limit_confidence(self, inherited: Entries, widenings: int) -> None:
+        """An entry that no reward has ever reached passes on only that it was tried."""
+        most = max(self.inherited_visits[:widenings][-1], 1)
+        inherited["visits"] = inherited["visits"].clip(max=np.where(inherited["value"], most, 1))
+
 
 class QTable(QFunction[ShortestIndices]):
     """Q(visible states, visible joint action): a row per state, an entry per joint action.

@@ -11,7 +11,7 @@ from agent.tables.fingerprints import entry_keys, state_keys
 from agent.tables.key_index import ABSENT, BYTES_PER_KEY, KeyIndex
 from agent.tables.q_table import QTable, TableOptions
 from agent.tables.update_rule import ENTRY, Entries
-from nearsight.kernels import Floats, Indices, Integers, kernel, writes
+from nearsight.kernels import Floats, Indices, Integers, kernel, larger, writes
 from nearsight.learner import Arrays
 from nearsight.limits import MAX_COPIES
 from nearsight.specs import Sight
@@ -29,7 +29,7 @@ ROW = np.dtype(
     ]
 )
 LINK = np.dtype([("row", np.uint32), ("older_entry", np.uint32), ("own_action", np.uint8)])
-ROW_BYTES = BYTES_PER_KEY + ROW.itemsize + 5
+ROW_BYTES = BYTES_PER_KEY + ROW.itemsize + 9
 ENTRY_BYTES = BYTES_PER_KEY + ENTRY.itemsize + LINK.itemsize
 
 Rows = Annotated[NDArray[np.void], writes(ROW, 1)]
@@ -40,7 +40,7 @@ class SparseTable(QTable):
     def __init__(self, options: TableOptions, sight: Sight, narrower: Sequence[QTable]) -> None:
         super().__init__(options, sight)
         self._narrower = narrower[-1] if narrower else None
-        self._most_inherited = options.inherited_visits[: len(narrower) or 1][-1]
+        self._widenings = len(narrower)
         self._relative = options.brief.relative
         self._budget = options.brief.memory_limit - sum(table.memory for table in narrower)
         capacity = min(max(self._budget, 0) // ENTRY_BYTES, 2**30) + MAX_COPIES + 1
@@ -48,6 +48,8 @@ class SparseTable(QTable):
         self._rows = np.zeros(capacity, ROW)
         self.best_values = np.zeros(capacity, np.float32)
         self.best_actions = np.zeros(capacity, np.uint8)
+        self._ceilings = np.zeros(capacity, np.float32)
+        """For each row, a value that no entry but its best exceeds. It only spares searches."""
         self._links = np.zeros(capacity, LINK)
         self.entries = np.zeros(capacity, ENTRY)
 
@@ -93,9 +95,7 @@ class SparseTable(QTable):
         if len(new := np.flatnonzero(visited >= first_new)):
             if self._narrower:
                 inherited = self._narrower.project(view.select(new), joint.select(new))
-                # An entry that no reward has ever reached has no confidence to pass on.
-                most = self._most_inherited * (inherited["value"] != 0)
-                inherited["visits"] = inherited["visits"].clip(max=most)
+                self.options.limit_confidence(inherited, self._widenings)
                 self.entries[visited[new]] = inherited
             _link(new, rows, visited, joint.actions[0], self._rows, self._links, self.entries)
         return visited
@@ -105,7 +105,7 @@ class SparseTable(QTable):
         return self.entries[: self._entry_index.count]
 
     def _refresh_best(self, moved: Indices) -> None:
-        bests = self.best_values, self.best_actions
+        bests = self.best_values, self.best_actions, self._ceilings
         _refresh(moved, self._rows, self._links, self.entries, *bests, bool(self._narrower))
 
     def _tried(self) -> tuple[Indices, Actions, Floats]:
@@ -147,6 +147,7 @@ class SparseTable(QTable):
         for name, array in table.save().items():
             if name in ("rows", "best_values", "best_actions", "entries", "links"):
                 array[:] = saved[name]
+        table._ceilings[: table._row_index.count] = np.inf
         return table
 
 
@@ -180,6 +181,7 @@ def _refresh(
     entries: Entries,
     best_values: Annotated[NDArray[np.float32], writes(np.float32, 1)],
     best_actions: Annotated[NDArray[np.uint8], writes(np.uint8, 1)],
+    ceilings: Annotated[NDArray[np.float32], writes(np.float32, 1)],
     widened: bool,
 ) -> None:
     """Search a row's list only if its best may have changed, and only once.
@@ -189,12 +191,16 @@ def _refresh(
     for entry in moved:
         number, value = links[entry]["row"], entries[entry]["value"]
         best = rows[number]["best_entry"]
-        if entry == best and value >= best_values[number]:
+        if entry == best and (value >= best_values[number] or value > ceilings[number]):
             best_values[number] = value
-        elif entry == best or best == ABSENT or value > best_values[number]:
+        elif entry == best or best == ABSENT:
             rows[number]["stale"] = True
-        elif widened and value == best_values[number]:
-            rows[number]["stale"] |= links[entry]["own_action"] != best_actions[number]
+        else:
+            ceilings[number] = larger(ceilings[number], value)
+    for entry in moved:  # Only now is each row's best value final.
+        number = links[entry]["row"]
+        if entries[entry]["value"] >= best_values[number] and entry != rows[number]["best_entry"]:
+            rows[number]["stale"] = True
     for changed in moved:
         number = links[changed]["row"]
         row = rows[number]
@@ -202,12 +208,15 @@ def _refresh(
             continue
         best_value = row["inherited_value"] if row["inheriting"] else np.float32(-np.inf)
         best, entry, as_before = np.uint32(ABSENT), row["newest_entry"], False
+        second = np.float32(-np.inf)
         while entry != ABSENT:
             value = entries[entry]["value"]
+            second = larger(second, min(value, best_value))
             if value > best_value or (value == best_value and not as_before):
                 best, best_value = entry, value
                 same_action = links[entry]["own_action"] == row["inherited_action"]
                 as_before = widened and same_action and value == row["inherited_value"]
             entry = links[entry]["older_entry"]
-        row["best_entry"], row["stale"], best_values[number] = best, False, best_value
+        row["best_entry"], row["stale"] = best, False
+        best_values[number], ceilings[number] = best_value, second
         best_actions[number] = links[best]["own_action"] if best else row["inherited_action"]

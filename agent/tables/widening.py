@@ -10,6 +10,7 @@ from agent.tables.factored import FactoredValue, share_of_span
 from agent.tables.q_function import QFunction
 from agent.tables.q_table import QTable, TableOptions
 from agent.tables.sparse import SparseTable
+from agent.tables.widened_dense import WidenedDenseTable
 from nearsight.learner import Arrays
 from nearsight.specs import Sight
 
@@ -47,8 +48,8 @@ class Widening:
             self._factored = self._factored or self._new_factored()
             if self._sight:
                 self._weights_when_widened = {"before": self._factored.save()["weights"].copy()}
-        elif not self._tables and self.dense(seen):
-            self._tables.append(DenseTable(self._options, sight, seen))
+        elif self.dense(seen):
+            self._tables.append(self._dense_kind(self._options, sight, seen, list(self._tables)))
         else:
             self._tables.append(SparseTable(self._options, sight, list(self._tables)))
         self._sight = sight
@@ -73,16 +74,23 @@ class Widening:
         if self._storage != "auto" or alone:
             return True
         fits = SparseTable.size(rows, width) <= brief.memory_limit - self.memory
-        fits |= not self._tables and self.dense(seen)
+        fits |= self.dense(seen)
         return fits and rows * width * STEPS_PER_ENTRY <= brief.training_steps
 
     def dense(self, seen: ViewShape) -> bool:
         brief = self._options.brief
-        if self._storage == "sparse" or brief.moving:
+        after_sparse = any(isinstance(table, SparseTable) for table in self._tables)
+        if self._storage == "sparse" or brief.moving or after_sparse:
             return False
-        largest = LARGEST_DENSE if self._storage == "dense" else LARGEST_AUTOMATIC_DENSE
+        # Widening fills a whole table, where a first one takes memory only as it is visited.
+        unlimited = self._storage == "dense" and not self._tables
         rows, width = DenseTable.shape(self._options, seen)
-        return rows * width <= largest and DenseTable.size(rows, width) <= brief.memory_limit
+        fits = DenseTable.size(rows, width) <= brief.memory_limit - self.memory
+        return fits and rows * width <= (LARGEST_DENSE if unlimited else LARGEST_AUTOMATIC_DENSE)
+
+    @property
+    def _dense_kind(self) -> type[DenseTable]:
+        return WidenedDenseTable if self._tables else DenseTable
 
     @property
     def memory(self) -> int:
@@ -119,5 +127,5 @@ class Widening:
                 self._factored.restore(arrays)
                 self._weights_when_widened = {k: v for k, v in arrays.items() if k == "before"}
             else:
-                storage = DenseTable if "in_sight" in arrays else SparseTable
+                storage = self._dense_kind if "in_sight" in arrays else SparseTable
                 self._tables.append(storage.restored(self._options, arrays, list(self._tables)))

@@ -7,11 +7,16 @@ from collections import Counter, defaultdict
 import numpy as np
 import pytest
 
+from agent.tables.dense import DenseTable, ViewShape
+from agent.tables.q_table import TableOptions
+from agent.tables.sparse import SparseTable
 from agent.tables.update_rule import ENTRY, StepSettings, q_update
+from agent.tables.widened_dense import WidenedDenseTable
 from environment_server.training.checkpoints import Checkpoints
-from nearsight.protocol.saved_state import unpack_arrays
+from nearsight.protocol.saved_state import pack_arrays, unpack_arrays
 from nearsight.run_folder import RunFolder
 from nearsight.trace.rounds import recorded_rounds
+from nearsight.view import Joint, View
 
 from support.running import SMALL, plan_for, resume, train
 
@@ -144,3 +149,54 @@ def test_each_hand_written_rule_beats_random_play(world, tmp_path):
     settings = f"world.name={world} evaluation.episodes=1024"
     rule, random = (train(tmp_path / n, f"{settings} learner.name={n}") for n in ("rule", "random"))
     assert rule["value"] > random["value"] + 0.5
+
+
+@pytest.mark.parametrize("learner", ["pja", "independent"])
+@pytest.mark.parametrize("world", ["world.agents=5", "world.name=lookout view.action_distance=1"])
+def test_widened_dense_and_sparse_tables_inherit_the_same(learner, world):
+    """Entry by entry, against a table that looks each one up as it is first visited."""
+    plan, rng = plan_for(f"{world} learner.name={learner}"), np.random.default_rng(0)
+    brief, steps = plan.brief(2), StepSettings()
+    options = TableOptions(brief, learner == "pja", steps, [7])
+    sights = [plan.experiment.view.sight(distance) for distance in (1, 2)]
+    rosters = [[plan.neighbourhood.fixed(d)[2] for d in (s.states, s.actions)] for s in sights]
+    shapes = [ViewShape(*(each.agents[:, 0] for each in pair)) for pair in rosters]
+    narrow = DenseTable(options, sights[0], shapes[0], [])
+    narrow.entries["value"] = rng.integers(4, size=len(narrow.entries))
+    narrow.entries["visits"] = rng.integers(12, size=len(narrow.entries))
+    narrow = DenseTable.restored(options, narrow.save(), [])
+    dense = WidenedDenseTable(options, sights[1], shapes[1], [narrow])
+    sparse = SparseTable(options, sights[1], [narrow])
+
+    seen, actors = rosters[1]
+    sizes = [[each.size] for each in brief.variables]
+    view = View(seen, rng.integers(sizes, size=(len(seen), len(sizes), 500)).astype(np.uint8))
+    joint = Joint(actors, rng.integers(2, size=(len(actors), 500), dtype=np.uint8))
+    found = []
+    for table in (dense, sparse):
+        rows = table.rows(view, grow=True)
+        entries = table.entries[table.chosen_entries(rows, view, joint)[0]]
+        found.append([each.tolist() for each in (entries, table.best_action(rows))])
+    assert found[0] == found[1]
+    assert max(entry[1] for entry in found[0][0]) == 7, "visits are capped"
+    assert not len(dense.save()["visited"]), "what is only inherited is not saved again"
+
+
+def test_a_sparse_tables_best_is_always_its_highest_entry():
+    """Few distinct targets make many ties, and restoring forgets what spares its searches."""
+    plan, rng = plan_for("world.agents=3"), np.random.default_rng(0)
+    options = TableOptions(plan.brief(0), True, StepSettings(first_step=1), [0])
+    sight, roster = plan.experiment.view.sight(1), plan.neighbourhood.fixed(1)[0]
+    table, restored = SparseTable(options, sight, []), SparseTable(options, sight, [])
+    for _ in range(200):
+        view = View(roster, rng.integers(2, size=(3, 2, 40), dtype=np.uint8))
+        joint = Joint(roster, rng.integers(2, size=(3, 40), dtype=np.uint8))
+        targets = rng.integers(3, size=40).astype(np.float32)
+        for each in (table, restored):
+            each.update(each.rows(view, grow=True), view, joint, targets)
+        restored = SparseTable.restored(options, restored.save(), [])
+        saved = table.save()
+        highest = np.full(len(saved["rows"]), -np.inf)
+        np.maximum.at(highest, saved["links"]["row"][1:], saved["entries"]["value"][1:])
+        assert (saved["best_values"][1:] == highest[1:]).all()
+        assert pack_arrays(saved) == pack_arrays(restored.save())
