@@ -206,34 +206,29 @@ def _payoffs(link: Annotated[NDArray[np.void], reads(ENTRY, 3)], pairs: Indices)
 @kernel
 def _offer(payoff: Annotated[Values, reads(np.float32, 3)], heard: ByAction) -> ByAction:
     """For each own action: the most that this link and all beyond it can add."""
-    if len(heard) > payoff.shape[1]:
+    if len(heard) >= max(payoff.shape[1], 2):
         raise ValueError("a letter names more actions than any agent has")
     offer = np.empty((len(payoff), payoff.shape[2]), np.float32)
     nothing = np.zeros(0 if len(heard) else payoff.shape[2], np.float32)
+    their_actions = min(1 + len(heard), payoff.shape[1]) if len(heard) else payoff.shape[1]
     for own in range(len(payoff)):
-        for theirs in range(len(heard) or payoff.shape[1]):
-            best, link = offer[own], payoff[own, theirs]
-            beyond = heard[theirs] if len(heard) else nothing
+        best, link = offer[own], payoff[own, 0]
+        for copy in range(len(best)):
+            best[copy] = link[copy]
+        for theirs in range(1, their_actions):
+            link, beyond = payoff[own, theirs], heard[theirs - 1] if len(heard) else nothing
             for copy in range(len(best)):
-                value = link[copy] + beyond[copy]
-                best[copy] = larger(best[copy], value) if theirs else value
+                best[copy] = larger(best[copy], link[copy] + beyond[copy])
     return offer
 
 
-@kernel
 def _from_other_links(total: ByAction, offer: ByAction) -> ByAction:
-    """Only differences matter, and round a loop the sums would grow without end."""
-    sums = (total.ravel() - offer.ravel()).reshape(total.shape)
-    highest = sums[0].copy()
-    for action in range(1, len(sums)):
-        row = sums[action]
-        for copy in range(len(row)):
-            highest[copy] = larger(highest[copy], row[copy])
-    for action in range(len(sums)):
-        row = sums[action]
-        for copy in range(len(row)):
-            row[copy] -= highest[copy]
-    return sums
+    """What each later action is worth there beyond the first, since only differences matter.
+
+    That saves a row, and keeps the sums from growing round a loop.
+    """
+    sums = total - offer
+    return sums[1:] - sums[0] if len(sums) > 1 else np.full_like(sums, -np.inf)
 
 
 @kernel

@@ -186,8 +186,9 @@ def _large_teams(evidence: Evidence) -> Part:
     marks, _ = _by_team(teams, lines, ".3f")
     figure = plots.estimates("paper-large-teams", marks, plots.categories("agents", teams), "value")
     text = (
-        "This goes beyond the paper: PJA at distance 1 on larger rings. Every size gets the same "
-        "steps, since the question is how fast each reward teaches."
+        "This goes beyond the paper: PJA at distance 1 on larger rings, over "
+        f"{len(value('global')(teams[0]))} seeds. Every size gets the same steps, since the "
+        "question is how fast each reward teaches."
     )
     table = _by_team(teams, lines | gain, ".3f")[1]
     return Part("Partial against global reward in large teams", text, [figure], table)

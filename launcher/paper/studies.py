@@ -112,7 +112,7 @@ def studies(size: Size, folder: Path) -> dict[str, Grid]:
     few_episodes = {"evaluation.episodes": max(size.episodes // 8, 2)}
     # A search that never gives up holds what each stopping rule would have seen.
     search = {"view.distance": "auto", "search.patience": EVERYONE, "search.narrow": False}
-    exact = {"learner.table": "dense"}  # The paper's table. Wider views then get sparse ones.
+    exact = {"learner.table": "dense"}  # The paper's table, however few the steps.
     friend_q = {"view.distance": "all", "view.reward": "global"}
     highway = search | few_episodes | {"world.name": "highway", "view.reward": "global"}
     highway |= {"learner.table": "sparse", "search.max_distance": FARTHEST_ON_A_ROAD}
@@ -128,7 +128,7 @@ def studies(size: Size, folder: Path) -> dict[str, Grid]:
     compared = few_episodes | {"training.restarts": 1}
     ring = compared | {"world.agents": COMPARED_TEAM}
     network = compared | {"world.graph": str(folder / NETWORK_FILE)}
-    half = max(size.seeds // 2, min(size.seeds, 2))  # ppo alone takes a minute for each seed.
+    half = max(size.seeds // 2, min(size.seeds, 2))  # for the dear studies that test no claim
     up_to = "search.max_distance"
     return {
         "rings": grid(
@@ -141,7 +141,9 @@ def studies(size: Size, folder: Path) -> dict[str, Grid]:
         "friend-q-halved": grid(friend_q | exact, teams([EXAMPLE_TEAM]), 0.5),
         "roads": grid(highway, roads),
         "roads-halved": grid(highway | {up_to: 2}, roads, 0.5),
-        "large-teams": grid(exact | few_episodes, teams(size.large_teams), reward=REWARDS),
+        "large-teams": grid(
+            exact | few_episodes, teams(size.large_teams), seeds=half, reward=REWARDS
+        ),
         "learners-ring": grid(ring, learners, seeds=half),
         "learners-ring-halved": grid(ring, learners, 0.5, half),
         "learners-network": grid(network, learners, seeds=half),
