@@ -176,10 +176,8 @@ def rows_in_range(rows: SmallInts, bits: int, sizes: Integers) -> int:
     for index in range(len(rows)):
         row = rows[index]
         for shift in range(0, 8, bits):
-            mask, largest = (
-                narrow(0xFFFF if bits == UNPACKED else (1 << bits) - 1 << shift),
-                narrow(0),
-            )
+            mask = narrow(0xFFFF if bits == UNPACKED else (1 << bits) - 1 << shift)
+            largest = narrow(0)
             for place in range(len(row)):
                 largest = max(largest, narrow(row[place] & mask))
             if largest >> shift >= sizes[index % len(sizes)]:

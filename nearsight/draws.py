@@ -65,7 +65,7 @@ def block_of_bits(key: Key, place: int, count: int) -> NDArray[np.uint32]:
 
 
 @inline
-def sample_index(weights: NDArray[np.float64], mark: float) -> Any:
+def sample_index(weights: NDArray[Any], mark: float) -> Any:
     """Sample in proportion to `weights`, given a uniform draw from 0 to their sum.
 
     Rounding cannot make it return an index whose weight is zero.

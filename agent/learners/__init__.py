@@ -17,7 +17,7 @@ LEARNERS = {
     "random": "agent.learners.random_actions:RandomActions",
     "rule": "agent.learners.rule:Rule",
 }
-SLOW_TO_LOAD = {"ppo"}
+QUICK_TO_LOAD = LEARNERS.keys() - {"ppo"}
 
 
 def find_learner(name: str) -> type[Learner]:

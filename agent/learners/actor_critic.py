@@ -10,7 +10,7 @@ from pydantic import Field
 from agent.indexing import state_indices
 from agent.tables.fingerprints import entry_keys
 from agent.tables.key_index import ABSENT, BYTES_PER_KEY, KeyIndex
-from nearsight.draws import draw, fresh_key
+from nearsight.draws import draw, fresh_key, sample_index
 from nearsight.errors import BadInput
 from nearsight.kernels import Floats, Indices, Key, kernel, reads, writes
 from nearsight.learner import OUT_OF_MEMORY, Arrays, Episode, Learner
@@ -149,21 +149,11 @@ def _normalised(weights: Matrix, states: Indices, allowed: Allowed) -> Matrix:
 
 @kernel
 def _sample(policy: Matrix, key: Key) -> tuple[Actions, Floats]:
-    """Rounding cannot make it choose an action whose probability is zero."""
     copies = policy.shape[1]
-    actions, probabilities = np.zeros(copies, np.uint8), np.ones(copies, np.float32)
-    marks = np.empty(copies, np.float32)
+    actions, probabilities = np.empty(copies, np.uint8), np.empty(copies, np.float32)
     for copy in range(copies):
-        marks[copy] = draw(key, copy)
-    for action in range(len(policy)):
-        own = policy[action]
-        for copy in range(copies):
-            reached = (marks[copy] >= 0) & (own[copy] > 0)
-            so_far = actions[copy], probabilities[copy]
-            actions[copy], probabilities[copy] = (
-                (np.uint8(action), own[copy]) if reached else so_far
-            )
-            marks[copy] -= own[copy]
+        action = sample_index(policy[:, copy], draw(key, copy))
+        actions[copy], probabilities[copy] = action, policy[action, copy]
     return actions, probabilities
 
 

@@ -104,11 +104,9 @@ def _drive_alone(
             speed = np.int32(old[copy]) + (chosen[copy] == FASTER) - (chosen[copy] == SLOWER)
             slows = draw(key, car * copies + start + copy) < SLOWING
             speeds[copy] = max(min(speed, TOP_SPEED) - slows, 0)
-        old, new, earned = (
-            cars[car, POSITION, start:],
-            after[car, POSITION, start:],
-            rewards[car, start:],
-        )
+        old = cars[car, POSITION, start:]
+        new = after[car, POSITION, start:]
+        earned = rewards[car, start:]
         for copy in range(len(chosen)):
             position = np.int32(old[copy]) + np.int32(speeds[copy])
             new[copy] = position - length if position >= length else position

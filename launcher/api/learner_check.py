@@ -1,5 +1,6 @@
 """Checks that a learner keeps its contract, by driving the code that real runs do."""
 
+import contextlib
 import functools
 import tempfile
 from collections.abc import Awaitable, Callable, Mapping
@@ -45,9 +46,8 @@ class _Snapshots(NamedTuple):
 
 
 def check_learner(settings: Mapping[str, Any]) -> None:
-    with as_assertions():
-        given = GivenSettings().with_overrides({**LEARNER_SIZES, **settings})
-        plan = make_plan(given)
+    given = GivenSettings().with_overrides({**LEARNER_SIZES, **settings})
+    with as_assertions(), contextlib.closing(make_plan(given)) as plan:
         first, second, restored = (
             _run_in_process(plan, functools.partial(_take_snapshots, restore=restore))
             for restore in (False, False, True)
@@ -70,17 +70,16 @@ def check_learner(settings: Mapping[str, Any]) -> None:
             "A restored learner goes on differently from the original, so save or restore leaves "
             "something out. Counters count, and so does a random generator kept on self.",
         )
-        _check_two_batches(given)
+        _check_two_batches(plan)
 
 
-def _check_two_batches(given: GivenSettings) -> None:
+def _check_two_batches(plan: Plan) -> None:
     sizes = COPIES + 1, COPIES
-    plan = make_plan(given.with_overrides({"training.copies": sum(sizes), "training.batches": 2}))
+    training = plan.experiment.training.model_copy(update={"copies": sum(sizes), "batches": 2})
+    plan = replace(plan, experiment=plan.experiment.model_copy(update={"training": training}))
 
     async def one_episode(stages: Stages) -> str:
-        await stages.train(
-            stages.plan.first_scope, plan.experiment.training.episode_ticks * sum(sizes)
-        )
+        await stages.train(plan.first_scope, training.episode_ticks * training.copies)
         return (await stages.save()).digest
 
     try:

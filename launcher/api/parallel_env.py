@@ -83,10 +83,8 @@ class WorldEnv(ParallelEnv):  # type: ignore[misc]
             joint[self._index[name], : np.size(action), 0] = action
         joint = joint if width else joint[:, 0]
         earned = self._world.step(joint, np.zeros(1))
-        before, self._visibility = (
-            self._visibility,
-            self._builder.visibility(self._world.state, self._rng),
-        )
+        before = self._visibility
+        self._visibility = self._builder.visibility(self._world.state, self._rng)
         self._ticks += 1
         ticks = self._builder.ticks(0, before, joint, earned, self._visibility, self._world.over)
         each_agent = zip(self._decoders, ticks, self._views, strict=True)

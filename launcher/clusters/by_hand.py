@@ -58,10 +58,8 @@ def be_agents(key_files: Sequence[Path], options: Sequence[str], supervised: boo
     names = [] if supervised else [AgentKeys.read(file).name for file in key_files]
     for name in (name for name in names if names.count(name) > 1):
         raise BadInput(f"Two of these keys are for agent {name}.")
-    command, parent = (
-        [sys.executable, "-P", "-m", "launcher.cli", "agent", *options, "--"],
-        os.getpid(),
-    )
+    command = [sys.executable, "-P", "-m", "launcher.cli", "agent", *options, "--"]
+    parent = os.getpid()
     with contextlib.ExitStack() as stack:
         processes = {}
         for file in key_files:

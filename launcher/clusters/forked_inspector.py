@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from agent.forking.order import Order
 from agent.learner_source import learner_hash
-from agent.learners import LEARNERS, SLOW_TO_LOAD
+from agent.learners import QUICK_TO_LOAD
 from launcher.clusters.failures import with_hint_of_confinement
 from launcher.clusters.forkserver_client import Exit, ForkServer, new_incarnation
 from launcher.experiments.inspector import Answer, Inspector, Subject
@@ -25,7 +25,7 @@ class ForkedInspector(Inspector):
         self._answers: dict[str, bytes] = {}
 
     def ask(self, subject: Subject, hook: functools.partial[Answer], kind: type[Answer]) -> Answer:
-        if subject.learner in LEARNERS.keys() - SLOW_TO_LOAD:  # They are our own code.
+        if subject.learner in QUICK_TO_LOAD:  # They are our own code.
             return hook()
         # A sweep asks the same for every seed.
         call = to_jsonable_python([hook.func.__name__, *hook.args])

@@ -60,10 +60,8 @@ def serve(
     if resume and (file or out):
         raise BadInput("--resume takes its settings and its folder from the run.")
     server_keys = ServerKeys.read(key_file / SERVER_FILE if key_file.is_dir() else key_file)
-    overrides, endpoint = (
-        parse_overrides(sets or []),
-        resolved(tcp_endpoint(listen), to_listen=True),
-    )
+    overrides = parse_overrides(sets or [])
+    endpoint = resolved(tcp_endpoint(listen), to_listen=True)
     with answering(as_json, show_summary) as answer, contextlib.ExitStack() as resources:
         folder = resume and opened(resume, trust_code).folder
         cluster = RemoteCluster(endpoint, server_keys, resources)

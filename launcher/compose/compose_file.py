@@ -114,14 +114,12 @@ def compose_file(plan: Plan, file: Path | None, overrides: TomlTable, folder: Pa
             networks=f"[{', '.join(services)}]",
         )
     ]
-    server_reads = {path for each in inputs.values() for path in _mounted_for(each)} | (
-        {file.resolve()} if file else set()
-    )
+    server_reads = {path for each in inputs.values() for path in _mounted_for(each)}
+    server_reads |= {file.resolve()} if file else set()
     lines += [f"      - key-{service}:/keys/{service}" for service in services]
     lines += [f"      - {mount(path)}" for path in sorted(server_reads)]
-    code = (
-        list(map(mount, _mounted_for(inputs["learner.name"]))) if "learner.name" in inputs else []
-    )
+    learner = inputs.get("learner.name")
+    code = list(map(mount, _mounted_for(learner))) if learner else []
     for service in services:
         volumes = ", ".join([f'"key-{service}:/key:ro"', *code])
         lines += ["", f"  {service}:", "    <<: *agent"]

@@ -138,10 +138,8 @@ class HostsCluster(Cluster):
                     self._start(link, agent)
             case "lost", said:
                 for incarnation in [each for each, n in self._living.items() if n in agents]:
-                    agent, cause = (
-                        self._living.pop(incarnation),
-                        f"Host {link.name} was lost. {said}",
-                    )
+                    agent = self._living.pop(incarnation)
+                    cause = f"Host {link.name} was lost. {said}"
                     if running:
                         server.lose(agent, cause.strip(), incarnation, killed=True)
                 if running:

@@ -28,10 +28,8 @@ def on_network(now: alt.Chart, description: dict[str, Any], first: Variable, pla
         )
         state, fill = "labels[0][datum.state[0]]", alt.Fill("first:O", scale=scale)
     else:
-        state, fill = (
-            "datum.state[0]",
-            alt.Fill("first:Q", scale=alt.Scale(range=LEVELS)),
-        )
+        state = "datum.state[0]"
+        fill = alt.Fill("first:Q", scale=alt.Scale(range=LEVELS))
     outlines = alt.Scale(domain=list(SIGHT[:2]), range=[ORANGE, BLUE])
     agents = now.transform_calculate(
         x=f"{placed.places[:, 0].tolist()}[datum.id]",

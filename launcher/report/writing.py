@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from agent.learners import LEARNERS, SLOW_TO_LOAD
+from agent.learners import QUICK_TO_LOAD
 from environment_server.training.journal import Evaluation
 from launcher.report.of_run import run_page, unfinished_page
 from launcher.report.of_sweep import sweep_page
@@ -44,6 +44,6 @@ def _evaluate_snapshots(run: RunFolder) -> dict[int, Evaluation]:
     from launcher.runs.local_cluster import local_cluster
     from launcher.runs.trained_team import values_of_snapshots
 
-    light = run.settings["learner"]["name"] in LEARNERS.keys() - SLOW_TO_LOAD
+    light = run.settings["learner"]["name"] in QUICK_TO_LOAD
     with local_cluster(in_process=light) as cluster, progress.watching() as watch:
         return values_of_snapshots(run, cluster, watch)

@@ -46,10 +46,8 @@ class Conversation:
             if letter.arrived[0]:
                 yield "hears", f"from {self._names[letter.sender]}{late}: {_numbers(letter.data)}"
         for to, data in now.posts.get(agent, ()):
-            yield (
-                "says",
-                f"to {'all in reach' if to is None else self._names[to]}: {_numbers(data)}",
-            )
+            receiver = "all in reach" if to is None else self._names[to]
+            yield "says", f"to {receiver}: {_numbers(data)}"
         if agent in now.chosen:
             yield "does", self._action(agent, now.chosen[agent][..., 0])
 

@@ -29,9 +29,8 @@ class Section(BaseModel):
         if isinstance(value, float) and value.is_integer():
             return int(value)  # steps = 5e7
         annotation = cls.model_fields[info.field_name or ""].annotation
-        if isinstance(value, list) and tuple in map(
-            get_origin, (annotation, *get_args(annotation))
-        ):
+        kinds = map(get_origin, (annotation, *get_args(annotation)))
+        if isinstance(value, list) and tuple in kinds:
             return tuple(value)  # TOML and the wire have only lists.
         choices = _choices(annotation)
         if isinstance(value, str) and value.strip().lower() in choices:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from nearsight.errors import ProtocolError
+from nearsight.limits import MAX_BATCHES
 from nearsight.protocol import messages as m
 from nearsight.protocol.letters import unpack_letter
 from nearsight.protocol.view_decoder import ViewDecoder
@@ -21,8 +22,6 @@ from nearsight.specs import Brief, Sight, Variable, state_dtype
 from nearsight.trace.logs import NEVER
 from nearsight.trace.sql import connect, describe
 from nearsight.view import Letter, Outcome, View
-
-MOST_OPEN_ROUNDS = 2
 
 
 class UnreadableMessage(Exception):
@@ -85,7 +84,7 @@ def records(folder: Path, first: int | None = None, until: int = NEVER) -> Itera
     waiting: list[tuple[int, int, bytes]] = []
     for row in _logged(folder, first, until):
         heapq.heappush(waiting, row)
-        if len(waiting) > MOST_OPEN_ROUNDS:
+        if len(waiting) > MAX_BATCHES:
             yield _unpacked(*heapq.heappop(waiting))
     yield from itertools.starmap(_unpacked, sorted(waiting))
 
@@ -170,17 +169,10 @@ class _Episode:
                 decoded.outcomes.append(decoder.outcome(message, self._views[agent]))
                 decoded.views.append(decoded.outcomes[-1].view)
             case m.Inbox():
-                decoded.inboxes.append(
-                    [unpack_letter(each, self.copies) for each in message.letters]
-                )
-                decoded.labels.append(
-                    [
-                        self._labels.get(
-                            (decoded.tick - each.late, self._mail_rounds - 1, each.agent or 0)
-                        )
-                        for each in message.letters
-                    ]
-                )
+                letters = [unpack_letter(each, self.copies) for each in message.letters]
+                posted = [(decoded.tick - x.late, self._mail_rounds - 1, x.sender) for x in letters]
+                decoded.inboxes.append(letters)
+                decoded.labels.append(list(map(self._labels.get, posted)))
             case m.Post():
                 if message.label:
                     self._labels[decoded.tick, self._mail_rounds, agent] = message.label
