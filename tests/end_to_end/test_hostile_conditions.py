@@ -62,7 +62,10 @@ def test_a_signal_stops_a_world_that_holds_the_gil(temporary):
 
 
 @pytest.mark.parametrize(("number", "everyone"), [(signal.SIGTERM, True), (signal.SIGHUP, False)])
-def test_a_signal_gives_a_clean_stop(number, everyone, temporary):
+def test_a_signal_gives_a_clean_stop(number, everyone, temporary, request):
+    # Under nohup the run would inherit an ignored SIGHUP, and rightly go on.
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    request.addfinalizer(lambda: signal.signal(signal.SIGHUP, inherited))
     with Command("run", *sets(ENDLESS), "--out", "run") as run:
         wait_until(lambda: is_training(Path("run")))
         for process in [*run.descendants() * everyone, run.process]:
