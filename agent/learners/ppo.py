@@ -21,6 +21,9 @@ from nearsight.specs import Brief
 from nearsight.system.process import release_freed_memory
 from nearsight.view import Outcome, View
 
+EXTENSION_RATE = 0.1
+"""The share of the learning rate for steps that are added once it has fallen to zero."""
+
 
 class PPOSettings(Section):
     hidden: int = Field(32, ge=1, le=4096)
@@ -126,7 +129,8 @@ class PPO(Learner):
         rollout: list[tuple[View, Decision, Tensor, Outcome]],
         last_values: NDArray[np.float32],
     ) -> None:
-        settings, network, remaining = self.settings, self.network, 1 - episode.progress
+        settings, network = self.settings, self.network
+        remaining = 1 - episode.progress if episode.progress < 1 else EXTENSION_RATE
         views, decisions, taken, outcomes = zip(*rollout, strict=True)
         values = np.array([*(each.values.numpy() for each in decisions), last_values])
         returns, usable = lambda_returns(views, outcomes, values, settings.gae_lambda)

@@ -49,6 +49,11 @@ def test_real_states_and_actions_at_any_scale(scale):
     assert 0.85 < summary["value"] / scale <= 1  # Blind agents can earn 1/6.
 
 
+def test_an_extension_goes_on_learning():
+    short = train(Path("run"), f"{AIM} training.steps=3000")
+    assert resume(Path("run"), training__steps=40000)["value"] > short["value_ci95"][1]
+
+
 def test_a_copy_of_its_file_runs_confined_and_replays():
     shutil.copy(ROOT / "agent/learners/ppo.py", "my_ppo.py")
     settings = f"{AIM} training.steps=2000 trace.payloads=all seed=0"
