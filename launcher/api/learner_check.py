@@ -46,8 +46,12 @@ class _Snapshots(NamedTuple):
 
 
 def check_learner(settings: Mapping[str, Any]) -> None:
-    given = GivenSettings().with_overrides({**LEARNER_SIZES, **settings})
-    with as_assertions(), contextlib.closing(make_plan(given)) as plan:
+    with (
+        as_assertions(),
+        contextlib.closing(
+            make_plan(GivenSettings().with_overrides({**LEARNER_SIZES, **settings}))
+        ) as plan,
+    ):
         first, second, restored = (
             _run_in_process(plan, functools.partial(_take_snapshots, restore=restore))
             for restore in (False, False, True)

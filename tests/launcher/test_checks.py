@@ -107,3 +107,8 @@ def test_a_forbidden_action_is_caught():
     world = {"name": "pettingzoo", "env": f"{PLUGINS}/corridor.py:Corridor", "topology": "line"}
     with pytest.raises(AssertionError, match="not allowed"):
         nearsight.check_learner(careless, {"world": world})
+
+
+def test_a_malformed_key_fails_the_learners_check():
+    with pytest.raises(AssertionError, match="should be a table"):
+        nearsight.check_learner("pja", {"seed": 1, "seed.x": 2})
